@@ -1,0 +1,1 @@
+//! The CNI specification: types, a plugin skeleton and a plugin runner.

@@ -1,0 +1,1 @@
+//! host-local address management, on upstream's store.

@@ -1,0 +1,1 @@
+//! JSON as Go reads it and as people write it.

@@ -1,0 +1,1 @@
+//! Links, VFs, addresses and routes over rtnetlink, in any namespace.

@@ -1,0 +1,1 @@
+//! Installs, inspects and removes Ferrule on a node.

@@ -1,0 +1,1 @@
+//! A kubelet device plugin for SR-IOV virtual functions.

@@ -1,0 +1,1 @@
+//! A virtual lab: emulated SR-IOV cards under a real Kubernetes.

@@ -1,0 +1,1 @@
+//! Proves on the wire what an SR-IOV NIC does.

@@ -1,0 +1,1 @@
+//! A CNI plugin that attaches a pod to several networks.

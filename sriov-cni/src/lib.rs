@@ -1,0 +1,1 @@
+//! A CNI plugin that gives a pod an SR-IOV virtual function.
