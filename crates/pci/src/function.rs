@@ -1,0 +1,261 @@
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use sysfs_class::{PciDevice, SysClass};
+
+use crate::error::optional;
+use crate::sysfs::{DEVICES, entries, link_name, text};
+use crate::{Error, PciAddress, Sysfs};
+
+/// Whether `driver` hands the device to a process, so that it has no netdev.
+pub fn is_userspace_driver(driver: &str) -> bool {
+    // Variant drivers, such as mlx5_vfio_pci, are vfio-pci with live migration added.
+    matches!(driver, "vfio-pci" | "uio_pci_generic" | "igb_uio" | "uio")
+        || driver.ends_with("_vfio_pci")
+        || driver.ends_with("-vfio-pci")
+}
+
+/// One PCI function: a PF, a VF or a plain device.
+#[derive(Clone)]
+pub struct Function {
+    pub(crate) sysfs: Sysfs,
+    pub(crate) device: PciDevice,
+    address: PciAddress,
+}
+
+/// The unit that an IOMMU isolates, and that vfio hands out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct IommuGroup {
+    /// The N of `/dev/vfio/N`.
+    pub number: u32,
+    /// vfio made this group up, with no IOMMU behind it. Its node is `/dev/vfio/noiommu-N`.
+    pub no_iommu: bool,
+}
+
+impl Function {
+    pub(crate) fn new(sysfs: Sysfs, address: PciAddress) -> Self {
+        let path = sysfs.root().join(DEVICES).join(address.to_string());
+        #[expect(unsafe_code, reason = "the checked constructors accept no root but /sys")]
+        // SAFETY: this only stores the path. A wrong one gives I/O errors, nothing worse.
+        let device = unsafe { PciDevice::from_path_unchecked(path) };
+        Self { sysfs, device, address }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.device.path()
+    }
+
+    /// Where it is.
+    pub fn address(&self) -> PciAddress {
+        self.address
+    }
+
+    /// The vendor's id.
+    pub fn vendor_id(&self) -> Result<u16, Error> {
+        self.hex("vendor")
+    }
+
+    /// The model's id.
+    pub fn device_id(&self) -> Result<u16, Error> {
+        self.hex("device")
+    }
+
+    /// The ids of the board's vendor and of the board.
+    pub fn subsystem_ids(&self) -> Result<(u16, u16), Error> {
+        Ok((self.hex("subsystem_vendor")?, self.hex("subsystem_device")?))
+    }
+
+    /// The base class: 0x02 for a network controller, 0x12 for an accelerator.
+    pub fn class(&self) -> Result<u8, Error> {
+        Ok(self.hex::<u32>("class")?.to_be_bytes()[1])
+    }
+
+    /// The bound driver.
+    pub fn driver(&self) -> Result<Option<String>, Error> {
+        link_name(&self.path().join("driver"))
+    }
+
+    /// Its netdevs in name order. One that is in another network namespace does not show.
+    pub fn netdevs(&self) -> Result<Vec<String>, Error> {
+        let net = self.path().join("net");
+        if net.exists() {
+            return entries(&net);
+        }
+        if self.driver()?.as_deref() != Some("virtio-pci") {
+            return Ok(Vec::new());
+        }
+        let virtio = entries(self.path())?.into_iter().find(|name| name.starts_with("virtio"));
+        virtio.map_or(Ok(Vec::new()), |name| entries(&self.path().join(name).join("net")))
+    }
+
+    /// The netdev that stands for the port, through which a PF's VFs are configured. In switchdev
+    /// mode, where the VFs' representors are listed too, it is the uplink representor.
+    pub fn uplink(&self) -> Result<Option<String>, Error> {
+        let netdevs = self.netdevs()?;
+        let is_port = |netdev: &&String| {
+            // Drivers with no port names fail this read.
+            let name = text(&self.path().join("net").join(netdev).join("phys_port_name"));
+            let name = name.ok().flatten().unwrap_or_default();
+            name.strip_prefix('p').is_some_and(|number| number.parse::<u32>().is_ok())
+        };
+        Ok(netdevs.iter().find(is_port).or(netdevs.first()).cloned())
+    }
+
+    /// The PF of a VF. A PF has none, nor has a VF seen from inside a virtual machine.
+    pub fn pf(&self) -> Result<Option<Function>, Error> {
+        self.linked("physfn")
+    }
+
+    /// A VF's number on its PF.
+    pub fn vf_index(&self) -> Result<Option<u32>, Error> {
+        let Some(pf) = self.pf()? else { return Ok(None) };
+        for index in 0.. {
+            match pf.vf(index)? {
+                Some(vf) if vf.address == self.address => return Ok(Some(index)),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// A PF's VF with this number.
+    pub fn vf(&self, index: u32) -> Result<Option<Function>, Error> {
+        self.linked(&format!("virtfn{index}"))
+    }
+
+    /// A PF's VFs. Each one's position is its number.
+    pub fn vfs(&self) -> Result<Vec<Function>, Error> {
+        (0..).map_while(|index| self.vf(index).transpose()).collect()
+    }
+
+    /// How many VFs are enabled; zero without SR-IOV.
+    pub fn num_vfs(&self) -> Result<u32, Error> {
+        Ok(self.number("sriov_numvfs")?.unwrap_or(0))
+    }
+
+    /// How many VFs could be enabled; zero without SR-IOV.
+    pub fn total_vfs(&self) -> Result<u32, Error> {
+        Ok(self.number("sriov_totalvfs")?.unwrap_or(0))
+    }
+
+    /// The NUMA node, if the firmware names one.
+    pub fn numa_node(&self) -> Result<Option<u32>, Error> {
+        Ok(self.number::<i32>("numa_node")?.and_then(|node| node.try_into().ok()))
+    }
+
+    /// The firmware's index for the slot, which a hypervisor can set.
+    pub fn acpi_index(&self) -> Result<Option<String>, Error> {
+        self.attribute("acpi_index")
+    }
+
+    /// Its IOMMU group, if an IOMMU is on.
+    pub fn iommu_group(&self) -> Result<Option<IommuGroup>, Error> {
+        let Some(number) = self.link_target("iommu_group")? else { return Ok(None) };
+        let no_iommu = self.attribute("iommu_group/name")?.as_deref() == Some("vfio-noiommu");
+        Ok(Some(IommuGroup { number, no_iommu }))
+    }
+
+    fn linked(&self, link: &str) -> Result<Option<Function>, Error> {
+        Ok(self.link_target(link)?.map(|address| Self::new(self.sysfs.clone(), address)))
+    }
+
+    fn link_target<T: FromStr>(&self, link: &str) -> Result<Option<T>, Error> {
+        let link = self.path().join(link);
+        link_name(&link)?.map(|name| parse(&link, &name)).transpose()
+    }
+
+    pub(crate) fn attribute(&self, name: &str) -> Result<Option<String>, Error> {
+        optional(&self.path().join(name), self.device.trim_file(name))
+    }
+
+    pub(crate) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Error> {
+        self.attribute(name)?.map(|text| parse(&self.path().join(name), &text)).transpose()
+    }
+
+    // sysfs-class has getters for these, but they panic on a short file.
+    fn hex<T: TryFrom<u32>>(&self, name: &str) -> Result<T, Error> {
+        let text = self.attribute(name)?.ok_or(Error::NoDevice { address: self.address })?;
+        let value = u32::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+        value
+            .and_then(|value| value.try_into().ok())
+            .ok_or_else(|| Error::malformed(&self.path().join(name), &text))
+    }
+}
+
+fn parse<T: FromStr>(path: &Path, text: &str) -> Result<T, Error> {
+    text.parse().map_err(|_| Error::malformed(path, text))
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Function").field(&self.address).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fake::Tree;
+
+    fn at(tree: &Tree, address: &str) -> Function {
+        tree.sysfs().function(address.parse().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_vf_and_its_pf_find_each_other() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = Tree::new(dir.path());
+        let pf = tree.function("3b:00.0", 0x8086, 0x1592).driver("ice").netdev("ens1f0");
+        for index in 0..12 {
+            let vf = tree.function(&format!("3b:{:02x}.0", index + 1), 0x8086, 0x1889);
+            vf.vf_of(&pf).driver("vfio-pci").iommu_group(70 + index).attribute("numa_node", "-1");
+        }
+
+        let vf = at(&tree, "3b:0b.0");
+        assert_eq!((vf.vendor_id().unwrap(), vf.device_id().unwrap()), (0x8086, 0x1889));
+        assert_eq!(vf.class().unwrap(), 2);
+        assert_eq!(vf.vf_index().unwrap(), Some(10));
+        assert_eq!(vf.numa_node().unwrap(), None);
+        assert_eq!(vf.iommu_group().unwrap(), Some(IommuGroup { number: 80, no_iommu: false }));
+        assert!(vf.netdevs().unwrap().is_empty());
+        let pf = tree.sysfs().function_of_netdev("ens1f0").unwrap().unwrap();
+        assert_eq!(vf.pf().unwrap().unwrap().address(), pf.address());
+        assert_eq!(pf.vfs().unwrap()[10].address(), vf.address());
+        assert_eq!((pf.num_vfs().unwrap(), pf.vf_index().unwrap()), (12, None));
+    }
+
+    #[test]
+    fn the_uplink_of_a_switchdev_pf_is_not_a_vf_representor() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = Tree::new(dir.path());
+        let pf = tree.function("3b:00.0", 0x15b3, 0x101d).netdev("eth0").netdev("uplink");
+        pf.attribute("net/eth0/phys_port_name", "pf0vf0")
+            .attribute("net/uplink/phys_port_name", "p0");
+        assert_eq!(at(&tree, "3b:00.0").uplink().unwrap().as_deref(), Some("uplink"));
+    }
+
+    #[test]
+    fn errors_name_the_device_or_the_file() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = Tree::new(dir.path());
+        let missing = tree.sysfs().function("01:00.0".parse().unwrap()).unwrap_err();
+        assert_eq!(missing.to_string(), "PCI device 0000:01:00.0 does not exist on this node");
+        tree.function("01:00.0", 1, 1).attribute("vendor", "");
+        let torn = at(&tree, "01:00.0").vendor_id().unwrap_err().to_string();
+        assert!(torn.ends_with("0000:01:00.0/vendor: unexpected \"\""), "{torn}");
+    }
+
+    #[test]
+    fn a_change_that_must_fail_undoes_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = Tree::new(dir.path());
+        let pf = tree.function("01:00.0", 1, 1).driver("igb");
+        pf.attribute("sriov_totalvfs", "7").attribute("sriov_numvfs", "2");
+        let pf = at(&tree, "01:00.0");
+        assert!(pf.set_num_vfs(8).unwrap_err().to_string().ends_with("over its limit of 7"));
+        assert_eq!(pf.num_vfs().unwrap(), 2);
+        assert!(matches!(pf.bind("vfio-pci"), Err(Error::NotBound { .. })));
+    }
+}
