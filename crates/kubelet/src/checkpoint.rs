@@ -1,0 +1,98 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::{Devices, Error, add_devices};
+
+const MAX_BYTES: u64 = 64 << 20;
+
+/// What the kubelet's device manager last wrote to disk.
+///
+/// It has every allocation, init containers' too. It also keeps a deleted pod until the kubelet
+/// next allocates a device.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// Each pod's devices, by the pod's UID.
+    pub pods: BTreeMap<String, Devices>,
+    /// The healthy devices that each resource last offered.
+    pub registered: Devices,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Stored {
+    data: Data,
+}
+
+// Go writes an empty list or map as `null`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Data {
+    pod_device_entries: Option<Vec<Entry>>,
+    registered_devices: Option<BTreeMap<String, Option<Vec<String>>>>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(rename = "PodUID")]
+    pod: String,
+    #[serde(rename = "ResourceName")]
+    resource: String,
+    #[serde(rename = "DeviceIDs")]
+    ids_by_numa_node: Option<BTreeMap<String, Vec<String>>>,
+}
+
+impl Checkpoint {
+    /// Reads a checkpoint of at most 64 MiB.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        File::open(path)
+            .and_then(|file| Self::parse(BufReader::new(file.take(MAX_BYTES))))
+            .map_err(|cause| Error::Checkpoint { path: path.into(), cause })
+    }
+
+    fn parse(json: impl Read) -> io::Result<Self> {
+        let Stored { data } = serde_json::from_reader(json)?;
+        let mut checkpoint = Self::default();
+        for entry in data.pod_device_entries.unwrap_or_default() {
+            let ids = entry.ids_by_numa_node.unwrap_or_default().into_values().flatten();
+            add_devices(checkpoint.pods.entry(entry.pod).or_default(), entry.resource, ids);
+        }
+        for (resource, ids) in data.registered_devices.unwrap_or_default() {
+            add_devices(&mut checkpoint.registered, resource, ids.unwrap_or_default());
+        }
+        Ok(checkpoint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = r#"{"Data":{"PodDeviceEntries":[
+        {"PodUID":"u","ContainerName":"init","ResourceName":"a/b","DeviceIDs":{"1":["y"]},"AllocResp":"Cg=="},
+        {"PodUID":"u","ContainerName":"app","ResourceName":"a/b","DeviceIDs":{"1":["y"],"-1":["x"]}}],
+        "RegisteredDevices":{"a/b":["z","x","y"],"a/c":null}},"Checksum":1}"#;
+
+    #[test]
+    fn a_pods_containers_and_numa_nodes_are_merged() {
+        let checkpoint = Checkpoint::parse(SAMPLE.as_bytes()).unwrap();
+        assert_eq!(checkpoint.pods["u"]["a/b"], ["x", "y"]);
+        assert_eq!(checkpoint.registered["a/b"], ["x", "y", "z"]);
+    }
+
+    #[test]
+    fn a_node_with_no_pods_has_no_entries() {
+        let json = r#"{"Data":{"PodDeviceEntries":null,"RegisteredDevices":{}},"Checksum":1}"#;
+        assert_eq!(Checkpoint::parse(json.as_bytes()).unwrap(), Checkpoint::default());
+    }
+
+    #[test]
+    fn a_torn_file_never_reads_as_fewer_holders() {
+        for length in 0..SAMPLE.len() {
+            Checkpoint::parse(&SAMPLE.as_bytes()[..length]).unwrap_err();
+        }
+    }
+}

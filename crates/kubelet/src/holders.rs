@@ -1,0 +1,193 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use crate::pod_resources::pod_resources_lister_client::PodResourcesListerClient;
+use crate::pod_resources::{GetRequest, ListRequest, Pod};
+use crate::{Devices, Error, add_devices, connect};
+
+const MAX_REPLY_BYTES: usize = 16 << 20;
+/// The kubelet's rate limit admits a call every 10 ms.
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const MAX_BACKOFF: Duration = Duration::from_millis(400);
+
+type Client = PodResourcesListerClient<Channel>;
+
+/// A client of the kubelet's pod-resources API.
+///
+/// A kubelet that is restarting, or that turns a call away under its rate limit, is asked again
+/// with backoff until the deadline.
+#[derive(Debug, Clone)]
+pub struct PodResources {
+    socket: PathBuf,
+    deadline: Duration,
+}
+
+/// One pod's devices.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PodDevices {
+    /// The pod's namespace.
+    pub namespace: String,
+    /// The pod's name.
+    pub name: String,
+    /// What its containers hold. Init containers that run to completion are not reported.
+    pub devices: Devices,
+}
+
+impl PodResources {
+    /// A client that gives each call `deadline`, retries included.
+    pub fn new(socket: impl Into<PathBuf>, deadline: Duration) -> Self {
+        Self { socket: socket.into(), deadline }
+    }
+
+    /// One pod's devices, or `None` if the kubelet does not know the pod.
+    pub async fn get(&self, namespace: &str, name: &str) -> Result<Option<Devices>, Error> {
+        self.call(|mut client| async move {
+            let request = GetRequest { name: name.into(), namespace: namespace.into() };
+            let pod = match client.get(request).await {
+                Ok(reply) => reply.into_inner().pod,
+                Err(status) if is_transient(&status) => return Err(status),
+                // A disabled `Get` and an unknown pod have the same code. `List` settles both.
+                Err(_) => {
+                    let pods = client.list(ListRequest {}).await?.into_inner().pods;
+                    pods.into_iter().find(|pod| pod.name == name && pod.namespace == namespace)
+                }
+            };
+            Ok(pod.map(|pod| PodDevices::from(pod).devices))
+        })
+        .await
+    }
+
+    /// Every pod on the node, with or without devices.
+    pub async fn list(&self) -> Result<Vec<PodDevices>, Error> {
+        self.call(|mut client| async move {
+            let pods = client.list(ListRequest {}).await?.into_inner().pods;
+            Ok(pods.into_iter().map(PodDevices::from).collect())
+        })
+        .await
+    }
+
+    async fn call<T, F>(&self, request: impl Fn(Client) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        let end = Instant::now() + self.deadline;
+        let mut failure = Error::Timeout { socket: self.socket.clone(), deadline: self.deadline };
+        let attempts = async {
+            let mut backoff = FIRST_BACKOFF;
+            // Once connected, a channel reconnects by itself.
+            let mut channel = None;
+            loop {
+                if channel.is_none() {
+                    channel = connect(&self.socket).await.map_err(|error| failure = error).ok();
+                }
+                if let Some(channel) = channel.clone() {
+                    let client = Client::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
+                    match request(client).await {
+                        Ok(reply) => return Ok(reply),
+                        Err(status) if is_transient(&status) => failure = self.refused(status),
+                        Err(status) => return Err(self.refused(status)),
+                    }
+                }
+                // Jitter, since a node that starts all its pods at once has many callers.
+                sleep(backoff.mul_f64(0.5 + fastrand::f64())).await;
+                backoff = MAX_BACKOFF.min(backoff * 2);
+            }
+        };
+        let outcome = timeout_at(end, attempts).await;
+        outcome.unwrap_or(Err(failure))
+    }
+
+    fn refused(&self, status: Status) -> Error {
+        Error::Refused { socket: self.socket.clone(), status: Box::new(status) }
+    }
+}
+
+/// A status with a source was made on this side, from a broken connection.
+fn is_transient(status: &Status) -> bool {
+    matches!(status.code(), Code::ResourceExhausted | Code::Unavailable)
+        || std::error::Error::source(status).is_some()
+}
+
+impl From<Pod> for PodDevices {
+    fn from(pod: Pod) -> Self {
+        let mut devices = Devices::new();
+        for held in pod.containers.into_iter().flat_map(|container| container.devices) {
+            add_devices(&mut devices, held.resource_name, held.ids);
+        }
+        Self { namespace: pod.namespace, name: pod.name, devices }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use tokio::net::UnixListener;
+    use tokio_stream::wrappers::UnixListenerStream;
+    use tonic::transport::Server;
+    use tonic::{Request, Response};
+
+    use super::*;
+    use crate::pod_resources::pod_resources_lister_server::{
+        PodResourcesLister, PodResourcesListerServer,
+    };
+    use crate::pod_resources::{self, Container, GetResponse, ListResponse};
+
+    /// A kubelet with `Get` disabled, whose rate limit turns the first three lists away.
+    #[derive(Default)]
+    struct BusyKubelet {
+        lists: AtomicU32,
+    }
+
+    #[tonic::async_trait]
+    impl PodResourcesLister for BusyKubelet {
+        async fn list(&self, _: Request<ListRequest>) -> Result<Response<ListResponse>, Status> {
+            if self.lists.fetch_add(1, Ordering::Relaxed) < 3 {
+                return Err(Status::resource_exhausted("rate limit"));
+            }
+            let container = |id: &str| Container {
+                name: id.into(),
+                devices: vec![pod_resources::Devices {
+                    resource_name: "a/b".into(),
+                    ids: vec![id.into()],
+                }],
+            };
+            let containers = vec![container("y"), container("x")];
+            let pods = vec![Pod { name: "web".into(), namespace: "ns".into(), containers }];
+            Ok(Response::new(ListResponse { pods }))
+        }
+
+        async fn get(&self, _: Request<GetRequest>) -> Result<Response<GetResponse>, Status> {
+            Err(Status::unknown("disabled"))
+        }
+    }
+
+    #[tokio::test]
+    async fn get_falls_back_to_list_and_outlasts_the_rate_limit() {
+        let dir = tempfile::tempdir().unwrap();
+        let socket = dir.path().join("kubelet.sock");
+        let incoming = UnixListenerStream::new(UnixListener::bind(&socket).unwrap());
+        let service = PodResourcesListerServer::new(BusyKubelet::default());
+        tokio::spawn(Server::builder().serve_with_incoming(service, incoming));
+
+        let client = PodResources::new(socket, Duration::from_secs(30));
+        assert_eq!(client.get("ns", "web").await.unwrap().unwrap()["a/b"], ["x", "y"]);
+        assert_eq!(client.get("other", "web").await.unwrap(), None);
+    }
+
+    #[tokio::test]
+    async fn a_missing_or_silent_kubelet_fails_at_the_deadline_with_the_cause() {
+        let dir = tempfile::tempdir().unwrap();
+        let socket = dir.path().join("kubelet.sock");
+        let client = PodResources::new(&socket, Duration::from_millis(200));
+        let error = client.list().await.unwrap_err().to_string();
+        assert!(error.contains("kubelet.sock: No such file"), "{error}");
+
+        let _silent = UnixListener::bind(&socket).unwrap();
+        assert!(matches!(client.list().await, Err(Error::Timeout { .. })));
+    }
+}
