@@ -1,1 +1,27 @@
-//! The CNI specification: types, a plugin skeleton and a plugin runner.
+//! The CNI specification, versions 0.1.0 to 1.1.0: types, a plugin skeleton and a plugin runner.
+//!
+//! A plugin implements [`Plugin`] and hands it to [`main`]. To call other plugins, use
+//! [`Call::run`] for one and [`Network`] for a config or config list.
+
+mod args;
+mod error;
+mod exec;
+pub mod files;
+mod lifeline;
+pub mod log;
+mod mac;
+mod names;
+mod network;
+mod plugin;
+mod result;
+mod version;
+
+pub use args::Args;
+pub use error::{Code, Error};
+pub use exec::{Call, Verb, find_plugin};
+pub use mac::Mac;
+pub use names::{ContainerId, IfName, Invalid, NetworkName};
+pub use network::Network;
+pub use plugin::{Attachment, Plugin, Request, ValidAttachment, dispatch, main};
+pub use result::{AddResult, Dns, Interface, IpConfig, Route};
+pub use version::Version;

@@ -1,0 +1,95 @@
+//! The error that crosses a plugin's process boundary.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+/// A CNI error code. Plugins may define their own from 100 on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Code(pub u32);
+
+impl Code {
+    /// The config's version is unknown, or too old for the verb.
+    pub const INCOMPATIBLE_VERSION: Self = Self(1);
+    /// The config asks for something that this plugin or device cannot do.
+    pub const UNSUPPORTED_FIELD: Self = Self(2);
+    /// The container does not exist.
+    pub const UNKNOWN_CONTAINER: Self = Self(3);
+    /// A `CNI_*` variable is missing or malformed.
+    pub const INVALID_ENVIRONMENT: Self = Self(4);
+    /// A read or write failed.
+    pub const IO: Self = Self(5);
+    /// The input cannot be decoded.
+    pub const DECODE: Self = Self(6);
+    /// The config is decoded but wrong.
+    pub const INVALID_CONFIG: Self = Self(7);
+    /// `CNI_NETNS` is not a container's network namespace.
+    pub const INVALID_NETNS: Self = Self(8);
+    /// The condition should clear up by itself.
+    pub const TRY_AGAIN: Self = Self(11);
+    /// For STATUS: the plugin cannot serve ADD.
+    pub const NOT_AVAILABLE: Self = Self(50);
+    /// For STATUS: the plugin cannot serve ADD, and running containers may be affected.
+    pub const LIMITED_CONNECTIVITY: Self = Self(51);
+    /// Any other failure.
+    pub const INTERNAL: Self = Self(999);
+}
+
+/// A failure with its CNI code. The message is always one line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{msg}")]
+pub struct Error {
+    code: Code,
+    msg: String,
+}
+
+impl Error {
+    /// An error with this code and message.
+    pub fn new(code: Code, message: impl Display) -> Self {
+        Self { code, msg: OneLine(&message.to_string()).to_string() }
+    }
+
+    /// The CNI code.
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
+    /// Puts `context: ` before the message and keeps the code.
+    #[must_use]
+    pub fn context(self, context: impl Display) -> Self {
+        Self::new(self.code, format_args!("{context}: {self}"))
+    }
+
+    /// Appends a further failure, as of a clean-up, and keeps this one's code.
+    #[must_use]
+    pub fn and(self, further: impl Display) -> Self {
+        Self::new(self.code, format_args!("{self}; {further}"))
+    }
+
+    /// Success if there are no errors, else all of them under the code of the first.
+    pub fn all(errors: impl IntoIterator<Item = Self>) -> Result<(), Self> {
+        errors.into_iter().reduce(Self::and).map_or(Ok(()), Err)
+    }
+}
+
+impl From<ferrule_json::Error> for Error {
+    fn from(error: ferrule_json::Error) -> Self {
+        let code = match error {
+            ferrule_json::Error::Value { .. } => Code::INVALID_CONFIG,
+            _ => Code::DECODE,
+        };
+        Self::new(code, error)
+    }
+}
+
+/// Text without line breaks or terminal controls, cut to a length that suits a log or an event.
+pub(crate) struct OneLine<'a>(pub(crate) &'a str);
+
+impl Display for OneLine<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_CHARS: usize = 4096;
+        let mut chars = self.0.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+        chars.by_ref().take(MAX_CHARS).try_for_each(|c| fmt::Write::write_char(f, c))?;
+        chars.next().map_or(Ok(()), |_| f.write_str("..."))
+    }
+}

@@ -1,0 +1,135 @@
+//! From bytes to a [`Value`], within limits.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::{self, Read};
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+
+use crate::{Error, Object};
+
+/// The default size limit of a document.
+pub const MAX_BYTES: usize = 1 << 20;
+/// How deeply arrays and objects may nest.
+pub const MAX_DEPTH: usize = 64;
+
+/// Parses text of at most [`MAX_BYTES`].
+pub fn parse(text: &[u8]) -> Result<Value, Error> {
+    parse_up_to(text, MAX_BYTES)
+}
+
+/// Parses text of at most `limit` bytes.
+pub fn parse_up_to(text: &[u8], limit: usize) -> Result<Value, Error> {
+    if text.len() > limit {
+        return Err(Error::TooLarge { limit });
+    }
+    let text = as_utf8(text)?;
+    if text.trim_ascii().is_empty() {
+        return Err(Error::Syntax("the text is empty".into()));
+    }
+    let mut parser = serde_json::Deserializer::from_slice(&text);
+    Tree { depth: 0 }
+        .deserialize(&mut parser)
+        .and_then(|value| parser.end().map(|()| value))
+        .map_err(|error| Error::Syntax(format!("{error}{}", hint(&text, &error))))
+}
+
+/// Reads to the end, or fails with [`io::ErrorKind::FileTooLarge`] after `limit` bytes.
+pub fn read_up_to(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(limit.min(4096));
+    reader.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, Error::TooLarge { limit }));
+    }
+    Ok(bytes)
+}
+
+fn as_utf8(text: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
+    let (rest, unit): (_, fn([u8; 2]) -> u16) = match text {
+        [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return Ok(Cow::Borrowed(rest)),
+    };
+    let (pairs, odd) = rest.as_chunks();
+    match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
+        Ok(text) if odd.is_empty() => Ok(Cow::Owned(text.into_bytes())),
+        _ => Err(Error::Syntax("the text is damaged UTF-16; save it as UTF-8".into())),
+    }
+}
+
+/// Names the usual mistakes that a parser's "expected value" hides.
+fn hint(text: &[u8], error: &serde_json::Error) -> &'static str {
+    let line =
+        text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
+        [b'/' | b'#', ..] => " (JSON has no comments)",
+        [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9e, ..] => " (use straight double quotes)",
+        [0xc2, 0xa0, ..] => " (that is a no-break space)",
+        _ => "",
+    }
+}
+
+/// Builds a [`Value`] with a depth limit, placing a repeated key where it last occurs.
+#[derive(Clone, Copy)]
+struct Tree {
+    depth: usize,
+}
+
+impl Tree {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == MAX_DEPTH {
+            return Err(E::custom(format_args!("nested deeper than {MAX_DEPTH} levels")));
+        }
+        Ok(Self { depth: self.depth + 1 })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Tree {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident($type:ty))*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Value, E> {
+            Ok(value.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Tree {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    visit_scalars!(visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str));
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        std::iter::from_fn(|| seq.next_element_seed(inner).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut entries = Vec::new();
+        while let Some(key) = map.next_key::<String>()? {
+            entries.push((key, map.next_value_seed(inner)?));
+        }
+        // Order decides between spellings of one key, so `a, A, a` must end in `a`.
+        let mut backwards = Object::with_capacity(entries.len());
+        for (key, value) in entries.into_iter().rev() {
+            backwards.entry(key).or_insert(value);
+        }
+        Ok(Value::Object(backwards.into_iter().rev().collect()))
+    }
+}
