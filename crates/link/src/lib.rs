@@ -1,1 +1,47 @@
-//! Links, VFs, addresses and routes over rtnetlink, in any namespace.
+//! Links, VFs, addresses and routes over rtnetlink, in any network namespace.
+//!
+//! A [`Netlink`] is a socket in one namespace. Its calls block: the kernel carries out an rtnetlink
+//! request inside `send`, so the reply is already queued when that returns and a reactor would have
+//! nothing to wait for. Only change notifications arrive later, by a [`Monitor`] for blocking code
+//! or by [`Events`] for tokio.
+//!
+//! Requests are built with the `rtnetlink` crate, but replies are read here. Its connection drops
+//! a reply that is over 64 KiB or has one attribute it cannot decode, and loses the kernel's text.
+//!
+//! ```no_run
+//! use ferrule_link::{LinkChange, Netlink, Netns, VfSetting};
+//!
+//! let host = Netlink::open()?;
+//! let pf = host.link_by_name("ens1f0")?;
+//! host.set_vf(pf.index, 3, VfSetting::Trust(true))?;
+//!
+//! let pod = Netns::open("/run/netns/pod")?;
+//! let vf = host.link_by_name("ens1f0v3")?;
+//! host.set_link(vf.index, LinkChange::new().netns(&pod).name("net1").up(true))?;
+//! # Ok::<(), ferrule_link::Error>(())
+//! ```
+
+mod address;
+mod driver;
+mod error;
+mod link;
+mod monitor;
+mod netns;
+mod route;
+mod socket;
+mod vf;
+mod wire;
+
+pub use address::Address;
+pub use driver::DriverInfo;
+pub use error::Error;
+pub use link::{Link, LinkChange, VlanLink};
+pub use monitor::{Event, Events, Monitor, Topic};
+pub use netns::{Netns, NetnsId};
+pub use route::Route;
+pub use rustix::io::Errno;
+pub use socket::Netlink;
+pub use vf::{Vf, VfLinkState, VfSetting, VfStats, VfVlan, VlanProtocol};
+
+/// The result of every call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;

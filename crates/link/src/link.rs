@@ -1,0 +1,354 @@
+use std::os::fd::{AsFd, AsRawFd};
+
+use netlink_packet_route::RouteNetlinkMessage::{
+    DelLink, DelLinkProp, GetLink, NewLink, NewLinkProp, SetLink,
+};
+use netlink_packet_route::link::{
+    InfoData, InfoKind, InfoVlan, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkMessage,
+    Prop, VlanFlags, VlanQosMapping,
+};
+use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL};
+use rtnetlink::{LinkUnspec, LinkVeth};
+use rustix::io::Errno;
+
+use crate::wire::{self, Attributes};
+use crate::{Netlink, Netns, Result, VlanProtocol, vf};
+
+// From linux/if_link.h.
+pub(crate) const IFINFOMSG_SIZE: usize = 16;
+const IFLA_ADDRESS: u16 = 1;
+const IFLA_IFNAME: u16 = 3;
+const IFLA_MTU: u16 = 4;
+const IFLA_LINK: u16 = 5;
+const IFLA_MASTER: u16 = 10;
+const IFLA_LINKINFO: u16 = 18;
+const IFLA_IFALIAS: u16 = 20;
+const IFLA_LINK_NETNSID: u16 = 37;
+const IFLA_MAX_MTU: u16 = 51;
+const IFLA_PROP_LIST: u16 = 52;
+const IFLA_ALT_IFNAME: u16 = 53;
+const IFLA_PERM_ADDRESS: u16 = 54;
+const IFLA_PARENT_DEV_NAME: u16 = 56;
+const IFLA_INFO_KIND: u16 = 1;
+const IFLA_INFO_DATA: u16 = 2;
+const IFLA_VLAN_ID: u16 = 1;
+const IFLA_VLAN_FLAGS: u16 = 2;
+const IFLA_VLAN_EGRESS_QOS: u16 = 3;
+const IFLA_VLAN_INGRESS_QOS: u16 = 4;
+const IFLA_VLAN_PROTOCOL: u16 = 5;
+const MAX_NAME: usize = 15;
+const MAX_ALTNAME: usize = 127;
+
+/// A network interface, as the kernel reported it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Link {
+    /// Its index, which may change when it moves to another namespace.
+    pub index: u32,
+    /// Its name. Bytes that are not UTF-8 are replaced.
+    pub name: String,
+    /// Its alternative names, which share one name space with the names of all links.
+    pub altnames: Vec<String>,
+    /// Its description, or empty.
+    pub alias: String,
+    /// `veth`, `vlan`, `bond` and so on; hardware has none.
+    pub kind: Option<String>,
+    /// An `ARPHRD_*` number, such as [`Link::ETHERNET`].
+    pub link_type: u16,
+    /// Its current address, if that has six bytes.
+    pub mac: Option<[u8; 6]>,
+    /// The address that it came with.
+    pub permanent_mac: Option<[u8; 6]>,
+    /// Its MTU.
+    pub mtu: u32,
+    /// The largest MTU that its driver takes, if it says.
+    pub max_mtu: Option<u32>,
+    /// Whether it is administratively up.
+    pub up: bool,
+    /// Whether it is up and has carrier.
+    pub carrier: bool,
+    /// Whether the kernel has acted on that carrier, so that frames are sent and not dropped.
+    pub running: bool,
+    /// Whether promiscuous mode was asked for.
+    pub promiscuous: bool,
+    /// Whether all multicast was asked for.
+    pub all_multicast: bool,
+    /// The bond or bridge that it is a port of.
+    pub master: Option<u32>,
+    /// The link that it is stacked on, or a veth's peer, when that is in the same namespace.
+    pub parent: Option<u32>,
+    /// The same when it is in another namespace, where alone the index has a meaning.
+    pub foreign_parent: Option<u32>,
+    /// Its device's bus address. Older kernels do not say: [`Netlink::bus_address`] always knows.
+    pub device: Option<String>,
+    /// Its tag, if it is a VLAN sub-interface.
+    pub vlan: Option<VlanLink>,
+}
+
+/// All that defines a VLAN sub-interface, besides its parent.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct VlanLink {
+    /// The VLAN id.
+    pub id: u16,
+    /// The tag's EtherType.
+    pub protocol: VlanProtocol,
+    /// `VLAN_FLAG_*` bits, or the kernel's default.
+    pub flags: Option<u32>,
+    /// Pairs of a received tag's priority and the packet priority that it becomes.
+    pub ingress_qos: Vec<(u32, u32)>,
+    /// Pairs of a packet priority and the tag priority that it is sent with.
+    pub egress_qos: Vec<(u32, u32)>,
+}
+
+impl Link {
+    /// The `link_type` of Ethernet.
+    pub const ETHERNET: u16 = 1;
+    /// The `link_type` of InfiniBand.
+    pub const INFINIBAND: u16 = 32;
+
+    pub(crate) fn parse(payload: &[u8]) -> Option<Self> {
+        let flags = LinkFlags::from_bits_retain(wire::u32_at(payload, 8)?);
+        let mut link = Self {
+            link_type: wire::u16_at(payload, 2)?,
+            index: wire::u32_at(payload, 4)?,
+            up: flags.contains(LinkFlags::Up),
+            carrier: flags.contains(LinkFlags::LowerUp),
+            running: flags.contains(LinkFlags::Running),
+            promiscuous: flags.contains(LinkFlags::Promisc),
+            all_multicast: flags.contains(LinkFlags::Allmulti),
+            ..Self::default()
+        };
+        let mut parent_is_foreign = false;
+        for (kind, value) in vf::link_attributes(payload.get(IFINFOMSG_SIZE..)?) {
+            let nonzero = || wire::u32_at(value, 0).filter(|&number| number != 0);
+            match kind {
+                IFLA_IFNAME => link.name = wire::text(value),
+                IFLA_IFALIAS => link.alias = wire::text(value),
+                IFLA_ADDRESS => link.mac = value.try_into().ok(),
+                IFLA_PERM_ADDRESS => link.permanent_mac = value.try_into().ok(),
+                IFLA_MTU => link.mtu = nonzero().unwrap_or(0),
+                IFLA_MAX_MTU => link.max_mtu = nonzero(),
+                IFLA_MASTER => link.master = nonzero(),
+                IFLA_LINK => link.parent = nonzero(),
+                IFLA_LINK_NETNSID => parent_is_foreign = true,
+                IFLA_PARENT_DEV_NAME => link.device = Some(wire::text(value)),
+                IFLA_PROP_LIST => {
+                    let names = Attributes(value).filter(|&(kind, _)| kind == IFLA_ALT_IFNAME);
+                    link.altnames = names.map(|(_, name)| wire::text(name)).collect();
+                }
+                IFLA_LINKINFO => {
+                    link.kind = Attributes(value).get(IFLA_INFO_KIND).map(wire::text);
+                    if link.kind.as_deref() == Some("vlan") {
+                        link.vlan = Attributes(value).get(IFLA_INFO_DATA).and_then(VlanLink::parse);
+                    }
+                }
+                _ => {}
+            }
+        }
+        if parent_is_foreign {
+            link.foreign_parent = link.parent.take();
+        }
+        Some(link)
+    }
+}
+
+impl VlanLink {
+    fn parse(data: &[u8]) -> Option<Self> {
+        let get = |kind| Attributes(data).get(kind);
+        let pairs = |kind| {
+            let pair = |(_, value)| Some((wire::u32_at(value, 0)?, wire::u32_at(value, 4)?));
+            Attributes(get(kind).unwrap_or_default()).filter_map(pair).collect()
+        };
+        Some(Self {
+            id: wire::u16_at(get(IFLA_VLAN_ID)?, 0)?,
+            protocol: VlanProtocol::parse(get(IFLA_VLAN_PROTOCOL)?, 0),
+            flags: get(IFLA_VLAN_FLAGS).and_then(|value| wire::u32_at(value, 0)),
+            ingress_qos: pairs(IFLA_VLAN_INGRESS_QOS),
+            egress_qos: pairs(IFLA_VLAN_EGRESS_QOS),
+        })
+    }
+
+    fn info(&self) -> LinkAttribute {
+        let map = |pairs: &[(u32, u32)]| {
+            pairs.iter().map(|&(from, to)| VlanQosMapping::Mapping(from, to)).collect()
+        };
+        let mut data = vec![
+            InfoVlan::Id(self.id),
+            InfoVlan::Protocol(self.protocol.into()),
+            InfoVlan::IngressQos(map(&self.ingress_qos)),
+            InfoVlan::EgressQos(map(&self.egress_qos)),
+        ];
+        data.extend(
+            self.flags
+                .map(|bits| InfoVlan::Flags((VlanFlags::from_bits_retain(bits), VlanFlags::all()))),
+        );
+        LinkAttribute::LinkInfo(vec![
+            LinkInfo::Kind(InfoKind::Vlan),
+            LinkInfo::Data(InfoData::Vlan(data)),
+        ])
+    }
+}
+
+/// Changes to one link, sent as one request.
+///
+/// The kernel applies them in the order namespace, MAC, MTU, name, alias, flags. It stops at the
+/// first failure and undoes nothing. A move takes the link down and drops its addresses and routes.
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct LinkChange<'a> {
+    netns: Option<&'a Netns>,
+    mac: Option<[u8; 6]>,
+    mtu: Option<u32>,
+    name: Option<&'a str>,
+    alias: Option<&'a str>,
+    up: Option<bool>,
+    promiscuous: Option<bool>,
+    all_multicast: Option<bool>,
+}
+
+impl<'a> LinkChange<'a> {
+    /// Changes nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Moves the link. Look it up again afterwards: its index changes if that is taken there.
+    pub fn netns(self, netns: &'a Netns) -> Self {
+        Self { netns: Some(netns), ..self }
+    }
+
+    /// Sets its MAC address.
+    pub fn mac(self, mac: [u8; 6]) -> Self {
+        Self { mac: Some(mac), ..self }
+    }
+
+    /// Sets its MTU.
+    pub fn mtu(self, mtu: u32) -> Self {
+        Self { mtu: Some(mtu), ..self }
+    }
+
+    /// Renames it. With a move, its old name need not be free in the new namespace.
+    pub fn name(self, name: &'a str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    /// Sets its description; an empty one removes it.
+    pub fn alias(self, alias: &'a str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    /// Sets it up or down.
+    pub fn up(self, up: bool) -> Self {
+        Self { up: Some(up), ..self }
+    }
+
+    /// Turns promiscuous mode on or off.
+    pub fn promiscuous(self, on: bool) -> Self {
+        Self { promiscuous: Some(on), ..self }
+    }
+
+    /// Turns reception of all multicast on or off.
+    pub fn all_multicast(self, on: bool) -> Self {
+        Self { all_multicast: Some(on), ..self }
+    }
+
+    fn message(&self, index: u32) -> LinkMessage {
+        let attributes = [
+            self.netns.map(|netns| LinkAttribute::NetNsFd(netns.as_fd().as_raw_fd())),
+            self.mac.map(|mac| LinkAttribute::Address(mac.to_vec())),
+            self.mtu.map(LinkAttribute::Mtu),
+            self.name.map(|name| LinkAttribute::IfName(name.to_owned())),
+            self.alias.map(|alias| LinkAttribute::IfAlias(alias.to_owned())),
+        ];
+        let mut message = about(index, attributes.into_iter().flatten());
+        let flags = [
+            (LinkFlags::Up, self.up),
+            (LinkFlags::Promisc, self.promiscuous),
+            (LinkFlags::Allmulti, self.all_multicast),
+        ];
+        for (flag, wanted) in flags {
+            message.header.change_mask.set(flag, wanted.is_some());
+            message.header.flags.set(flag, wanted == Some(true));
+        }
+        message
+    }
+}
+
+/// A message about the link `index`; 0 leaves it to the attributes to say which.
+pub(crate) fn about(
+    index: u32,
+    attributes: impl IntoIterator<Item = LinkAttribute>,
+) -> LinkMessage {
+    let mut message = LinkUnspec::new_with_index(index).build();
+    message.attributes.extend(attributes);
+    message
+}
+
+fn without_stats() -> LinkAttribute {
+    LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats])
+}
+
+fn altname_list(altname: &str) -> Result<LinkAttribute> {
+    if altname.len() > MAX_ALTNAME {
+        return Err(Errno::NAMETOOLONG.into());
+    }
+    Ok(LinkAttribute::PropList(vec![Prop::AltIfName(altname.to_owned())]))
+}
+
+impl Netlink {
+    /// All links of the namespace.
+    pub fn links(&self) -> Result<Vec<Link>> {
+        self.dump(&GetLink(about(0, [without_stats()])), Link::parse)
+    }
+
+    /// The link with this index. If there is none, the error [`is_missing`](crate::Error::is_missing).
+    pub fn link(&self, index: u32) -> Result<Link> {
+        self.get(GetLink(about(index, [without_stats()])), Link::parse)
+    }
+
+    /// The link with this name or altname. If there is none, the error [`is_missing`](crate::Error::is_missing).
+    pub fn link_by_name(&self, name: &str) -> Result<Link> {
+        if name.is_empty() || name.len() > MAX_NAME || name.contains('\0') {
+            let named = |link: &Link| link.altnames.iter().any(|altname| altname == name);
+            return self.links()?.into_iter().find(named).ok_or(Errno::NODEV.into());
+        }
+        self.get(
+            GetLink(about(0, [LinkAttribute::IfName(name.to_owned()), without_stats()])),
+            Link::parse,
+        )
+    }
+
+    /// Changes a link.
+    pub fn set_link(&self, index: u32, change: LinkChange) -> Result<()> {
+        self.change(SetLink(change.message(index)), 0)
+    }
+
+    /// Gives a link another alternative name.
+    pub fn add_altname(&self, index: u32, altname: &str) -> Result<()> {
+        self.change(
+            NewLinkProp(about(index, [altname_list(altname)?])),
+            NLM_F_CREATE | NLM_F_EXCL | NLM_F_APPEND,
+        )
+    }
+
+    /// Takes an alternative name from a link.
+    pub fn delete_altname(&self, index: u32, altname: &str) -> Result<()> {
+        self.change(DelLinkProp(about(index, [altname_list(altname)?])), 0)
+    }
+
+    /// Makes a VLAN sub-interface of `parent`, down.
+    pub fn add_vlan_link(&self, name: &str, parent: u32, vlan: &VlanLink) -> Result<()> {
+        let attributes =
+            [LinkAttribute::IfName(name.to_owned()), LinkAttribute::Link(parent), vlan.info()];
+        self.change(NewLink(about(0, attributes)), NLM_F_CREATE | NLM_F_EXCL)
+    }
+
+    /// Makes a veth pair, down.
+    pub fn add_veth(&self, name: &str, peer: &str) -> Result<()> {
+        self.change(NewLink(LinkVeth::new(name, peer).build()), NLM_F_CREATE | NLM_F_EXCL)
+    }
+
+    /// Deletes a virtual link.
+    pub fn delete_link(&self, index: u32) -> Result<()> {
+        self.change(DelLink(about(index, [])), 0)
+    }
+}
