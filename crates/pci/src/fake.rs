@@ -35,6 +35,13 @@ impl Tree {
         Sysfs::new(&self.root)
     }
 
+    /// Stacks the netdev `upper`, such as a bond or a VLAN, on the netdev `lower`.
+    pub fn stack(&self, upper: &str, lower: &str) {
+        let dir = |name| self.root.join("class/net").join(name);
+        link(&dir(upper), &dir(lower).join(format!("upper_{upper}")));
+        link(&dir(lower), &dir(upper).join(format!("lower_{lower}")));
+    }
+
     /// Adds a network controller with no driver.
     pub fn function(&self, address: &str, vendor: u16, device: u16) -> Device {
         let address: PciAddress = address.parse().unwrap();
@@ -86,6 +93,34 @@ impl Device {
         link(&self.dir, &pf.dir.join(format!("virtfn{index}")));
         pf.clone().attribute("sriov_numvfs", &(index + 1).to_string());
         self
+    }
+
+    /// Adds an InfiniBand or RoCE device, with its character devices.
+    pub fn rdma(self, number: u32, pkey: u16) -> Self {
+        self.attribute(
+            &format!("infiniband/mlx5_{number}/ports/1/pkeys/0"),
+            &format!("{pkey:#06x}"),
+        )
+        .attribute(&format!("infiniband_mad/issm{number}/port"), "1")
+        .attribute(&format!("infiniband_mad/umad{number}/port"), "1")
+        .attribute(&format!("infiniband_verbs/uverbs{number}/abi_version"), "1")
+    }
+
+    /// Adds a vDPA device bound to `driver`.
+    pub fn vdpa(self, number: u32, driver: &str) -> Self {
+        let name = format!("vdpa{number}");
+        let dir = self.dir.join(&name);
+        link(&dir, &self.tree.root.join("bus/vdpa/devices").join(&name));
+        link(&self.tree.root.join("bus/vdpa/drivers").join(driver), &dir.join("driver"));
+        match driver {
+            "vhost_vdpa" => self.attribute(&format!("{name}/vhost-vdpa-{number}/dev"), "240:0"),
+            _ => self,
+        }
+    }
+
+    /// Adds a subfunction, and returns it so that netdevs and RDMA devices can be added to it.
+    pub fn subfunction(&self, name: &str, number: u32) -> Self {
+        Self { dir: self.dir.join(name), ..self.clone() }.attribute("sfnum", &number.to_string())
     }
 
     /// Removes a file, link or folder below the function.

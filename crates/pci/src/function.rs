@@ -5,15 +5,17 @@ use std::str::FromStr;
 use sysfs_class::{PciDevice, SysClass};
 
 use crate::error::optional;
-use crate::sysfs::{DEVICES, entries, link_name, text};
+use crate::sysfs::{DEVICES, link_name, text};
 use crate::{Error, PciAddress, Sysfs};
 
 /// Whether `driver` hands the device to a process, so that it has no netdev.
 pub fn is_userspace_driver(driver: &str) -> bool {
-    // Variant drivers, such as mlx5_vfio_pci, are vfio-pci with live migration added.
-    matches!(driver, "vfio-pci" | "uio_pci_generic" | "igb_uio" | "uio")
-        || driver.ends_with("_vfio_pci")
-        || driver.ends_with("-vfio-pci")
+    is_vfio_driver(driver) || matches!(driver, "uio_pci_generic" | "igb_uio" | "uio")
+}
+
+/// Whether `driver` is vfio-pci, or a vendor's variant of it such as `mlx5_vfio_pci`.
+pub fn is_vfio_driver(driver: &str) -> bool {
+    driver.ends_with("vfio-pci") || driver.ends_with("_vfio_pci")
 }
 
 /// One PCI function: a PF, a VF or a plain device.
@@ -78,15 +80,7 @@ impl Function {
 
     /// Its netdevs in name order. One that is in another network namespace does not show.
     pub fn netdevs(&self) -> Result<Vec<String>, Error> {
-        let net = self.path().join("net");
-        if net.exists() {
-            return entries(&net);
-        }
-        if self.driver()?.as_deref() != Some("virtio-pci") {
-            return Ok(Vec::new());
-        }
-        let virtio = entries(self.path())?.into_iter().find(|name| name.starts_with("virtio"));
-        virtio.map_or(Ok(Vec::new()), |name| entries(&self.path().join(name).join("net")))
+        Ok(self.classes().netdevs()?.unwrap_or_default())
     }
 
     /// The netdev that stands for the port, through which a PF's VFs are configured. In switchdev

@@ -3,6 +3,7 @@
 //! Start from a [`Sysfs`], which may be rooted anywhere. Nothing is cached: each call reads the tree.
 
 mod address;
+mod class;
 mod control;
 pub mod device_info;
 mod error;
@@ -12,6 +13,7 @@ mod function;
 mod sysfs;
 
 pub use address::{InvalidAddress, PciAddress};
+pub use class::{Classes, Netdev, Rdma, Subfunction, Vdpa};
 pub use error::Error;
-pub use function::{Function, IommuGroup, is_userspace_driver};
+pub use function::{Function, IommuGroup, is_userspace_driver, is_vfio_driver};
 pub use sysfs::Sysfs;
