@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Deletes what tests made in the cluster. Namespaces stay, empty: deleting one takes seconds.
+set -euo pipefail
+
+now=(--all-namespaces --wait=false)
+kubectl delete daemonsets,secrets,events --all "${now[@]}"
+kubectl delete pods --all --force --grace-period=0 "${now[@]}"
+kubectl delete configmaps "${now[@]}" \
+    --field-selector metadata.name!=kube-root-ca.crt,metadata.name!=extension-apiserver-authentication,metadata.name!=kube-apiserver-legacy-service-account-token-tracking
+kubectl delete serviceaccounts --field-selector metadata.name!=default "${now[@]}"
+kubectl delete clusterroles,clusterrolebindings --selector '!kubernetes.io/bootstrapping'
+for kind in $(kubectl get customresourcedefinitions --output jsonpath='{.items[*].metadata.name}'); do
+    kubectl delete "$kind" --all "${now[@]}"
+done

@@ -1,0 +1,143 @@
+//! The `lab` command's verbs.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::supervisor::{self, Lifetime, as_root};
+use crate::{Node, agent, demo, lab, layout};
+
+/// Ferrule's virtual lab: two nodes with emulated SR-IOV cards, under a real Kubernetes.
+#[derive(Parser)]
+#[command(name = "lab")]
+enum Verb {
+    /// Give two pods a VF each, show that it works, and take it all back
+    Demo,
+    /// Start the demo's cluster and keep it; tests use it while it is up
+    Up {
+        /// Boot nothing until a test needs it
+        #[arg(long)]
+        empty: bool,
+    },
+    /// End the lab and everything in it
+    Down,
+    /// Copy the binaries in dist/bin to the running nodes
+    Push,
+    /// Run kubectl against the lab
+    #[command(disable_help_flag = true)]
+    Kubectl {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Open a root shell on a node, or run a command there
+    Shell {
+        #[arg(default_value = "node1", value_parser = ["node1", "node2"])]
+        node: String,
+        #[arg(allow_hyphen_values = true)]
+        command: Vec<OsString>,
+    },
+    /// Run a command with a lab up, so that all its tests share one boot
+    Run {
+        program: OsString,
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    Serve {
+        #[arg(long)]
+        owner: u32,
+        #[arg(long)]
+        until_eof: bool,
+    },
+    #[command(hide = true)]
+    Agent,
+}
+
+/// Runs the `lab` command.
+pub fn main() -> ExitCode {
+    Verb::parse().run().unwrap_or_else(|error| {
+        eprintln!("lab: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+impl Verb {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Demo => return with_lab(|| Ok(demo::narrate(demo::run))),
+            Self::Up { empty } => {
+                start(Lifetime::Kept)?;
+                if !empty {
+                    return Ok(demo::narrate(demo::keep));
+                }
+            }
+            Self::Down => supervisor::stop()?,
+            Self::Push => {
+                supervisor::running().context(NOT_UP)?;
+                lab::share_binaries()?;
+                for node in Node::all().iter().filter(|node| node.is_on()) {
+                    node.upkeep("binaries.sh");
+                }
+            }
+            Self::Kubectl { arguments } => {
+                let mut command = inside()?;
+                command.arg(layout::cache().join("kubernetes/bin/kubectl")).arg("--kubeconfig");
+                command.arg(layout::share().join("pki/admin.kubeconfig")).args(arguments);
+                return Err(command.exec().into());
+            }
+            Self::Shell { node, command: words } => {
+                let node = Node::all().into_iter().find(|known| known.name() == node);
+                let mut command = inside()?;
+                command.args(["ssh", "-F", "none", "-o", "LogLevel=error"]);
+                // Each lab has new host keys, and no one else is on its network.
+                command.args([
+                    "-o",
+                    "StrictHostKeyChecking=no",
+                    "-o",
+                    "UserKnownHostsFile=/dev/null",
+                ]);
+                command.arg("-i").arg(layout::share().join("pki/ssh"));
+                command.arg(format!("root@{}", node.context("no such node")?.address()));
+                return Err(command.args(words).exec().into());
+            }
+            Self::Run { program, arguments } => {
+                return with_lab(|| {
+                    let status = Command::new(&program).args(arguments).status();
+                    let status = status.with_context(|| format!("cannot run {program:?}"))?;
+                    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+                });
+            }
+            Self::Serve { owner, until_eof } => supervisor::serve(owner, until_eof)?,
+            Self::Agent => agent::serve_node()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+const NOT_UP: &str = "no lab is up; start one with `make lab-up`";
+
+fn start(lifetime: Lifetime) -> Result<bool> {
+    let _turn = lab::wait_for_turn()?;
+    supervisor::start(lifetime)
+}
+
+/// Does `work` with a lab up, and ends the lab unless it was up before.
+fn with_lab(work: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
+    let ours = start(Lifetime::ThisProcess)?;
+    let outcome = work();
+    if ours {
+        supervisor::stop()?;
+    }
+    outcome
+}
+
+/// The start of a command that runs on the lab's network, with the user's terminal.
+fn inside() -> Result<Command> {
+    let supervisor = supervisor::running().context(NOT_UP)?;
+    let mut command = as_root("nsenter");
+    command.args(["--net", "--target", &supervisor.as_raw_nonzero().to_string()]);
+    Ok(command)
+}

@@ -1,0 +1,152 @@
+//! The demo: two pods on two nodes get a VF each, talk over it, and give it back.
+
+use std::panic;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::{Lab, Node, nad, pod};
+
+const POOL: &str = "intel.com/sriov";
+const VLAN: u16 = 100;
+const PODS: [&str; 2] = ["left", "right"];
+
+/// Tells the steps of a story as they happen.
+pub(crate) struct Narrator(Instant);
+
+impl Narrator {
+    fn step(&self, text: &str) {
+        println!("\n[{:3}s] {text}", self.0.elapsed().as_secs());
+    }
+}
+
+fn show(heading: &str, text: &str) {
+    println!("  {heading}");
+    text.lines().for_each(|line| println!("    {line}"));
+}
+
+/// Runs a story, and turns a failed check into a message and an exit status.
+pub(crate) fn narrate(story: fn(&Narrator)) -> ExitCode {
+    panic::set_hook(Box::new(|failure| {
+        eprintln!("\nFAILED: {}", failure.payload_as_str().unwrap_or("no reason given"));
+    }));
+    match panic::catch_unwind(|| story(&Narrator(Instant::now()))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+/// Sets the cluster up and leaves it to the user.
+pub(crate) fn keep(narrator: &Narrator) {
+    install(narrator);
+    narrator.step("The lab is up");
+    show(
+        "Next:",
+        "dist/lab kubectl get nodes,nad   # any kubectl command
+dist/lab shell node1             # a root shell on a node
+make lab-push                    # fresh binaries, no reboot
+make lab-down",
+    );
+}
+
+/// The whole demo.
+pub(crate) fn run(narrator: &Narrator) {
+    let lab = install(narrator);
+    let before: Vec<_> = lab.nodes().iter().map(vf_state).collect();
+
+    narrator.step("Starting one pod on each node; each asks for a VF");
+    let pods = PODS.iter().zip(lab.nodes());
+    let pods = pods.map(|(name, node)| pod(name, node, &network(node), &[(POOL, 1)]));
+    lab.apply(&pods.collect::<Vec<_>>());
+    lab.wait_ready(&PODS);
+    let status = PODS.map(|pod| lab.network_status(pod));
+    for ((pod, node), status) in PODS.iter().zip(lab.nodes()).zip(&status) {
+        inspect(&lab, pod, node, status);
+    }
+
+    narrator.step("Pinging from pod to pod");
+    for (entry, path) in ["flannel", "the VFs"].iter().enumerate() {
+        let (interface, address) = attachment(&status[1][entry]);
+        let ping = format!("ping -q -c 3 -i 0.2 -w 20 -I {interface} {address}");
+        let report = lab.kubectl(&format!("exec {} -- {ping}", PODS[0]));
+        let summary = report.lines().find(|line| line.contains("received")).unwrap_or(&report);
+        show(&format!("{} to {address} over {interface} ({path})", PODS[0]), summary);
+    }
+
+    narrator.step("Deleting the pods");
+    lab.delete_pods(&PODS);
+    for (node, before) in lab.nodes().iter().zip(&before) {
+        assert_eq!(&vf_state(node), before, "{}'s VFs are not as they were", node.name());
+        assert_eq!(leases(node), "", "{} still has leases", node.name());
+        let vfs = node.sh("ls /sys/class/net | grep -c '^pf.v'");
+        println!("  {}: {vfs} VFs on the host, each as it was; no lease left", node.name());
+    }
+    narrator.step("All of it held");
+}
+
+fn install(narrator: &Narrator) -> Lab {
+    narrator
+        .step("Booting the control plane and two nodes, each with two emulated Intel 82576 ports");
+    let lab = Lab::cluster(2);
+    show("kubectl get nodes", &lab.kubectl("get nodes"));
+
+    narrator.step("Installing Ferrule");
+    let pools = json!({"resourceList": [{
+        "resourceName": "sriov",
+        "selectors": {"vendors": ["8086"], "devices": ["10ca"], "drivers": ["igbvf"]},
+    }]});
+    lab.on_each_node(|node| node.start_sriovdp(&pools, ""));
+    lab.enable_multus(&json!({}));
+    for (node, first) in lab.nodes().iter().zip([10, 110]) {
+        let ipam = json!({"type": "host-local", "subnet": "198.51.100.0/24", "rangeStart": format!("198.51.100.{first}")});
+        let config = json!({"cniVersion": "1.0.0", "type": "sriov", "vlan": VLAN, "ipam": ipam});
+        lab.apply(&[nad(&network(node), Some(POOL), &config)]);
+        lab.wait_allocatable(node, POOL, 14);
+        println!("  {} offers 14 of {POOL}", node.name());
+    }
+    lab
+}
+
+fn network(node: &Node) -> String {
+    format!("vlan{VLAN}-{}", node.name())
+}
+
+/// Shows a pod's interfaces and status, and checks that they agree with each other and with the PF.
+fn inspect(lab: &Lab, pod: &str, node: &Node, status: &Value) {
+    let addresses = lab.in_pod(pod, "ip -4 -brief address");
+    show(&format!("{pod}, on {}: interfaces", node.name()), &addresses);
+    show("network-status", &format!("{status:#}"));
+    for (entry, expected) in ["eth0", "net1"].into_iter().enumerate() {
+        let (interface, address) = attachment(&status[entry]);
+        assert_eq!(interface, expected, "{pod}'s status names the wrong interface");
+        let has =
+            |line: &str| line.starts_with(interface) && line.contains(&format!(" {address}/"));
+        assert!(addresses.lines().any(has), "{pod} lacks {address} on {interface}");
+    }
+
+    let device = lab.in_pod(pod, "ethtool -i net1 | sed -n 's/^bus-info: //p'");
+    assert_eq!(status[1]["device-info"]["pci"]["pci-address"], device, "{pod} has another VF");
+    let mut vfs = (0..2).flat_map(|pf| (0..7).map(move |index| (pf, index)));
+    let (pf, index) = vfs.find(|&(pf, index)| node.vf(pf, index) == device).expect("net1 is a VF");
+    let settings = node.sh(&format!("ip link show pf{pf} | grep -o 'vf {index} .*'"));
+    show(&format!("{device} as pf{pf} sees it"), &settings);
+    assert!(settings.contains(&format!("vlan {VLAN},")), "{pod}'s VF is not on VLAN {VLAN}");
+    let leases = leases(node);
+    show("leases", &leases);
+    assert_eq!(leases.lines().count(), 2, "{} should have a lease per interface", node.name());
+}
+
+/// The interface and first address of an entry in `network-status`.
+fn attachment(entry: &Value) -> (&str, &str) {
+    let found = entry["interface"].as_str().zip(entry["ips"][0].as_str());
+    found.unwrap_or_else(|| panic!("network-status lacks an interface or address: {entry}"))
+}
+
+fn vf_state(node: &Node) -> String {
+    node.sh(". /lab/guest/cards.sh; card_state")
+}
+
+fn leases(node: &Node) -> String {
+    node.sh("find /var/lib/cni/networks -type f -name '[0-9]*'")
+}

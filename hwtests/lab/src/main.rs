@@ -1,0 +1,5 @@
+//! The `lab` command.
+
+fn main() -> std::process::ExitCode {
+    ferrule_lab::main()
+}

@@ -1,0 +1,31 @@
+//! Waiting with a deadline.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Generous, because an emulated node on a busy machine is slow.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Polls `probe` until it gives a value, and panics with `what` after three minutes.
+#[track_caller]
+pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    match poll(PATIENCE, probe) {
+        Some(value) => value,
+        None => panic!("waited {PATIENCE:?} for {what}"),
+    }
+}
+
+/// Polls `probe` until it gives a value or `limit` has passed.
+pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + limit;
+    let mut pause = Duration::from_millis(20);
+    loop {
+        let value = probe();
+        if value.is_some() || Instant::now() >= deadline {
+            return value;
+        }
+        thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}

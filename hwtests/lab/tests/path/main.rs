@@ -1,0 +1,3 @@
+//! The whole path of a pod, and the lab that carries it.
+
+mod lab;
