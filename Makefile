@@ -1,0 +1,53 @@
+ARCH ?= $(shell uname -m)
+TARGET := $(ARCH)-unknown-linux-gnu
+CARGO_TARGET_DIR ?= target
+RELEASE := $(CARGO_TARGET_DIR)/$(TARGET)/release
+BINARIES := sriovdp sriov multus ferrule hwtests
+
+# One build and one lab at a time.
+.NOTPARALLEL:
+.PHONY: help demo test test-lab test-slow test-peers lint dist lab lab-up lab-push lab-down packages
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
+
+demo: lab ## Give two pods on two nodes a VF each, in the virtual lab
+	dist/lab demo
+
+test: lint lab ## Run the linters, the unit tests and the lab's tests
+	scripts/test.sh all
+
+test-lab: lab ## Run the lab's tests, or those with $(NAME) in their names
+	scripts/test.sh lab $(NAME)
+
+test-slow: lab ## Run the lab's tests that take too long for CI
+	scripts/test.sh slow $(NAME)
+
+test-peers: lab ## Run the tests that need the Go programs in the folder $(PEERS)
+	PEERS="$(abspath $(or $(PEERS),$(error name a folder of the Go programs with PEERS=DIR)))" scripts/test.sh peers $(NAME)
+
+lint: packages ## Run the linters
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	git ls-files -z '*.sh' .ci/run hwtests/lab/provision/init | xargs -0 shellcheck
+
+# Static, because CNI plugins run on the node's C library, which may be older than the builder's.
+dist: ## Put static release binaries in dist/bin
+	@scripts/packages.sh build
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(TARGET) --workspace --bins
+	install -D -t dist/bin $(addprefix $(RELEASE)/,$(BINARIES))
+
+lab: packages dist
+	install $(RELEASE)/lab dist/lab
+
+lab-up: lab ## Start the demo's cluster and keep it
+	dist/lab up
+
+lab-push: lab ## Rebuild, and copy the binaries to the running nodes
+	dist/lab push
+
+lab-down: ## End the lab
+	dist/lab down
+
+packages:
+	@scripts/packages.sh build lab lint
