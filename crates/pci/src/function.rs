@@ -35,6 +35,19 @@ pub struct IommuGroup {
     pub no_iommu: bool,
 }
 
+/// A function's PCI Express link, as trained and at its best.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PcieLink {
+    /// Lanes in use.
+    pub width: u32,
+    /// Lanes that the function has.
+    pub max_width: u32,
+    /// The speed of a lane in the kernel's words, such as `16.0 GT/s PCIe`.
+    pub speed: String,
+    /// The highest speed that the function supports.
+    pub max_speed: String,
+}
+
 impl Function {
     pub(crate) fn new(sysfs: Sysfs, address: PciAddress) -> Self {
         let path = sysfs.root().join(DEVICES).join(address.to_string());
@@ -149,6 +162,17 @@ impl Function {
         let Some(number) = self.link_target("iommu_group")? else { return Ok(None) };
         let no_iommu = self.attribute("iommu_group/name")?.as_deref() == Some("vfio-noiommu");
         Ok(Some(IommuGroup { number, no_iommu }))
+    }
+
+    /// Its PCI Express link, if it has one that the kernel can read.
+    pub fn pcie_link(&self) -> Result<Option<PcieLink>, Error> {
+        let text = |name| self.attribute(name).ok().flatten();
+        let (Some(speed), Some(max_speed)) = (text("current_link_speed"), text("max_link_speed"))
+        else {
+            return Ok(None);
+        };
+        let widths = self.number("current_link_width")?.zip(self.number("max_link_width")?);
+        Ok(widths.map(|(width, max_width)| PcieLink { width, max_width, speed, max_speed }))
     }
 
     fn linked(&self, link: &str) -> Result<Option<Function>, Error> {

@@ -15,5 +15,5 @@ mod sysfs;
 pub use address::{InvalidAddress, PciAddress};
 pub use class::{Classes, Netdev, Rdma, Subfunction, Vdpa};
 pub use error::Error;
-pub use function::{Function, IommuGroup, is_userspace_driver, is_vfio_driver};
+pub use function::{Function, IommuGroup, PcieLink, is_userspace_driver, is_vfio_driver};
 pub use sysfs::Sysfs;
