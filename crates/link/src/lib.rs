@@ -22,6 +22,7 @@
 //! ```
 
 mod address;
+mod devlink;
 mod driver;
 mod error;
 mod link;
@@ -29,10 +30,12 @@ mod monitor;
 mod netns;
 mod route;
 mod socket;
+mod uevent;
 mod vf;
 mod wire;
 
 pub use address::Address;
+pub use devlink::running_firmware;
 pub use driver::DriverInfo;
 pub use error::Error;
 pub use link::{Link, LinkChange, VlanLink};
@@ -41,6 +44,7 @@ pub use netns::{Netns, NetnsId};
 pub use route::Route;
 pub use rustix::io::Errno;
 pub use socket::Netlink;
+pub use uevent::Uevents;
 pub use vf::{Vf, VfLinkState, VfSetting, VfStats, VfVlan, VlanProtocol};
 
 /// The result of every call in this crate.
