@@ -1,0 +1,171 @@
+//! One entry of `resourceList`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use ferrule_pci::PciAddress;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::selector::{self, Selector};
+use crate::node::{Device, Kind};
+use crate::preference::Policy;
+
+const DEFAULT_DAMPING_SECONDS: u16 = 3;
+// Kubernetes' limits on the halves of a resource's name.
+const MAX_PREFIX: usize = 244;
+const MAX_NAME: usize = 63;
+
+pub(crate) type Pairs = BTreeMap<String, String>;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Pool {
+    /// `prefix/name`. Both halves are safe in a file name.
+    pub resource: String,
+    pub kind: Kind,
+    pub selectors: Vec<Selector>,
+    pub exclude_topology: bool,
+    pub policy: Option<Policy>,
+    /// Set if health follows the PF's carrier: how long a change must last to count.
+    pub carrier_damping: Option<Duration>,
+    pub ignore_busy: bool,
+    /// By `*` or by a PCI address in the kernel's spelling.
+    additional_info: Option<BTreeMap<String, Pairs>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Written {
+    // `resource_of` reads these two.
+    #[serde(rename = "resourceName")]
+    _name: IgnoredAny,
+    #[serde(rename = "resourcePrefix")]
+    _prefix: IgnoredAny,
+    #[serde(deserialize_with = "ferrule_json::empty_as_none")]
+    device_type: Option<Kind>,
+    selectors: Option<Value>,
+    exclude_topology: bool,
+    additional_info: Option<BTreeMap<String, Pairs>>,
+    #[serde(deserialize_with = "ferrule_json::empty_as_none")]
+    allocation_policy: Option<Policy>,
+    require_carrier: bool,
+    carrier_damping_seconds: Option<u16>,
+    ignore_busy: bool,
+}
+
+/// The entry's `prefix/name`, read apart from the rest so that a bad pool is still known by it.
+pub(super) fn resource_of(entry: &Value, default_prefix: &str) -> Result<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Named {
+        resource_name: String,
+        #[serde(default)]
+        resource_prefix: String,
+    }
+    let Named { resource_name, resource_prefix } = ferrule_json::from_value(entry)?;
+    let name = resource_name.trim();
+    let prefix =
+        Some(resource_prefix.trim()).filter(|prefix| !prefix.is_empty()).unwrap_or(default_prefix);
+    ensure!(
+        name.len() <= MAX_NAME && is_word(name, "_-"),
+        "resourceName {:?} must be up to {MAX_NAME} letters, digits, _ and -, with a letter or digit at each end",
+        excerpt(name)
+    );
+    ensure!(
+        prefix.len() <= MAX_PREFIX
+            && prefix.split('.').all(|label| is_word(label, "-") && label == label.to_lowercase()),
+        "resource prefix {:?} must be a domain name in lower case, such as intel.com",
+        excerpt(prefix)
+    );
+    Ok(format!("{prefix}/{name}"))
+}
+
+fn is_word(text: &str, inner: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || inner.contains(c))
+}
+
+pub(super) fn excerpt(text: &str) -> String {
+    text.chars().take(80).collect()
+}
+
+impl Pool {
+    pub(super) fn parse(
+        resource: String,
+        entry: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (written, unknown): (Written, _) = ferrule_json::from_value_with_unknown(entry)?;
+        for key in unknown.iter().filter(|key| !selector::is_inert(&key.key, &entry[&key.key])) {
+            if selector::LISTS.iter().any(|list| list.eq_ignore_ascii_case(&key.key)) {
+                bail!("\"{}\" belongs inside \"selectors\"", key.path);
+            }
+            warnings.push(format!("ignoring {key}"));
+        }
+        let kind = written.device_type.unwrap_or(Kind::Net);
+        let selectors = match &written.selectors {
+            None => {
+                let near = unknown.iter().find(|key| key.suggestion == Some("selectors"));
+                let hint = near.map_or("{} takes every device".into(), ToString::to_string);
+                bail!("\"selectors\" is required: {hint}")
+            }
+            Some(Value::Array(list)) if list.is_empty() => bail!("\"selectors\" is an empty list"),
+            Some(Value::Array(list)) => list
+                .iter()
+                .enumerate()
+                .map(|(at, one)| {
+                    Selector::parse(one, kind).with_context(|| format!("selectors[{at}]"))
+                })
+                .collect::<Result<_>>()?,
+            Some(one) => vec![Selector::parse(one, kind).context("selectors")?],
+        };
+        let damping = written.carrier_damping_seconds.unwrap_or(DEFAULT_DAMPING_SECONDS);
+        Ok(Self {
+            resource,
+            kind,
+            selectors,
+            exclude_topology: written.exclude_topology,
+            policy: written.allocation_policy,
+            carrier_damping: written.require_carrier.then(|| Duration::from_secs(damping.into())),
+            ignore_busy: written.ignore_busy,
+            additional_info: written.additional_info.map(|info| respell_addresses(info, warnings)),
+        })
+    }
+
+    /// The first selector that takes the device. `incumbent` says that it is this pool's already.
+    pub(crate) fn select(&self, device: &Device, incumbent: bool) -> Option<&Selector> {
+        let takes = |selector: &&Selector| selector.rejection(device, incumbent).is_none();
+        self.selectors.iter().filter(|_| device.kind == self.kind).find(takes)
+    }
+
+    /// The device's `additionalInfo`, if the pool has that key.
+    pub(crate) fn additional_info(&self, address: PciAddress) -> Option<Pairs> {
+        let info = self.additional_info.as_ref()?;
+        Some(
+            ["*", &address.to_string()]
+                .iter()
+                .filter_map(|key| info.get(*key).cloned())
+                .flatten()
+                .collect(),
+        )
+    }
+}
+
+fn respell_addresses(
+    info: BTreeMap<String, Pairs>,
+    warnings: &mut Vec<String>,
+) -> BTreeMap<String, Pairs> {
+    let respell = |(key, pairs): (String, Pairs)| match key.parse::<PciAddress>() {
+        Ok(address) => Some((address.to_string(), pairs)),
+        Err(_) if key == "*" => Some((key, pairs)),
+        Err(error) => {
+            warnings.push(format!("ignoring a key of additionalInfo: {error}"));
+            None
+        }
+    };
+    info.into_iter().filter_map(respell).collect()
+}

@@ -1,0 +1,183 @@
+//! One object of a pool's `selectors`: which devices it takes, and what they bring to a container.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use ferrule_pci::PciAddress;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::values::{HexId, Slice};
+use crate::node::{Device, Fact, Kind, LinkType, VdpaType};
+
+/// The keys whose value is a list of alternatives.
+pub(super) const LISTS: [&str; 11] = [
+    "vendors",
+    "devices",
+    "drivers",
+    "pciAddresses",
+    "acpiIndexes",
+    "pfNames",
+    "rootDevices",
+    "linkTypes",
+    "ddpProfiles",
+    "pKeys",
+    "auxTypes",
+];
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Selector {
+    vendors: Vec<HexId>,
+    devices: Vec<HexId>,
+    drivers: Vec<String>,
+    pci_addresses: BTreeSet<PciAddress>,
+    acpi_indexes: Vec<String>,
+    pf_names: Vec<Slice<String>>,
+    root_devices: Vec<Slice<PciAddress>>,
+    link_types: Vec<LinkType>,
+    ddp_profiles: Vec<String>,
+    p_keys: Vec<HexId>,
+    aux_types: Vec<AuxType>,
+    is_rdma: bool,
+    #[serde(deserialize_with = "ferrule_json::empty_as_none")]
+    vdpa_type: Option<VdpaType>,
+    need_vhost_net: bool,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum AuxType {
+    Sf,
+}
+
+/// The device nodes that a selector adds to those of the device's driver.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Grants {
+    pub rdma: bool,
+    pub vdpa: bool,
+    pub vhost_net: bool,
+}
+
+/// Whether an unknown key can be ignored safely: it is a remark, or it asks for nothing.
+pub(super) fn is_inert(key: &str, value: &Value) -> bool {
+    let word = key.trim_matches(['_', '$']).to_ascii_lowercase();
+    let is_remark =
+        key.starts_with(['/', '#']) || matches!(&*word, "comment" | "description" | "note");
+    is_remark
+        || matches!(value, Value::Null | Value::Bool(false))
+        || value.as_array().is_some_and(Vec::is_empty)
+}
+
+impl Selector {
+    /// Refuses every key that would be ignored, since ignoring a filter widens the pool.
+    pub(super) fn parse(value: &Value, kind: Kind) -> Result<Self> {
+        ensure!(value.is_object(), "expected an object");
+        let (mut selector, unknown): (Self, _) = ferrule_json::from_value_with_unknown(value)?;
+        if let Some(key) = unknown.iter().find(|key| !is_inert(&key.key, &value[&key.key])) {
+            match key.suggestion {
+                Some(_) => bail!("{key}"),
+                None => bail!(
+                    "{key}; the selectors are {}, isRdma, vdpaType and needVhostNet",
+                    LISTS.join(", ")
+                ),
+            }
+        }
+        if let Some(key) = selector.foreign_key(kind) {
+            bail!("\"{key}\" does not apply to deviceType {kind}");
+        }
+        ensure!(
+            !selector.is_rdma || selector.vdpa_type.is_none(),
+            "isRdma and vdpaType exclude each other"
+        );
+        ensure!(
+            kind != Kind::Subfunction || !selector.aux_types.is_empty(),
+            "deviceType {kind} needs \"auxTypes\": [\"sf\"]"
+        );
+        selector.need_vhost_net &= kind != Kind::Accelerator;
+        for text in selector
+            .drivers
+            .iter_mut()
+            .chain(&mut selector.acpi_indexes)
+            .chain(&mut selector.ddp_profiles)
+        {
+            *text = text.trim().to_owned();
+        }
+        Ok(selector)
+    }
+
+    fn foreign_key(&self, kind: Kind) -> Option<&'static str> {
+        use Kind::{Accelerator, Net, Subfunction};
+        let keys: [(_, _, &[Kind]); 10] = [
+            ("pciAddresses", !self.pci_addresses.is_empty(), &[Net, Accelerator]),
+            ("acpiIndexes", !self.acpi_indexes.is_empty(), &[Net]),
+            ("pfNames", !self.pf_names.is_empty(), &[Net, Subfunction]),
+            ("rootDevices", !self.root_devices.is_empty(), &[Net, Subfunction]),
+            ("linkTypes", !self.link_types.is_empty(), &[Net, Subfunction]),
+            ("ddpProfiles", !self.ddp_profiles.is_empty(), &[Net]),
+            ("pKeys", !self.p_keys.is_empty(), &[Net]),
+            ("auxTypes", !self.aux_types.is_empty(), &[Subfunction]),
+            ("isRdma", self.is_rdma, &[Net, Subfunction]),
+            ("vdpaType", self.vdpa_type.is_some(), &[Net]),
+        ];
+        keys.iter().find(|(_, used, kinds)| *used && !kinds.contains(&kind)).map(|&(key, ..)| key)
+    }
+
+    pub(crate) fn grants(&self) -> Grants {
+        Grants {
+            rdma: self.is_rdma,
+            vdpa: self.vdpa_type.is_some(),
+            vhost_net: self.need_vhost_net,
+        }
+    }
+
+    pub(crate) fn needs_ddp_profile(&self) -> bool {
+        !self.ddp_profiles.is_empty()
+    }
+
+    /// The key, or the rule, that keeps the device out; `None` if it is taken.
+    ///
+    /// What cannot be seen for now, because the device is in a pod or between drivers, counts as
+    /// a match for the `incumbent` pool and as a mismatch for all others. So the device stays put.
+    pub(crate) fn rejection(&self, device: &Device, incumbent: bool) -> Option<&'static str> {
+        let port = device.port.as_deref();
+        let named = self.pci_addresses.contains(&device.address());
+        let driver = device.wiring.driver.as_ref().map_or(Fact::Hidden, Fact::Is);
+        let on_named_pf = |slice: &Slice<String>| {
+            let name = port.and_then(|port| port.name.as_deref());
+            name.is_some_and(|name| name.eq_ignore_ascii_case(&slice.pf)) && slice.has(device.index)
+        };
+        let on_root_device = |slice: &Slice<PciAddress>| {
+            port.is_some_and(|port| port.address == slice.pf) && slice.has(device.index)
+        };
+        let checks = [
+            ("vendors", allows(&self.vendors, |id| id.0 == device.vendor)),
+            ("devices", allows(&self.devices, |id| id.0 == device.model)),
+            ("drivers", allows(&self.drivers, |name| driver.is(&name, incumbent))),
+            ("pciAddresses", self.pci_addresses.is_empty() || named),
+            (
+                "acpiIndexes",
+                allows(&self.acpi_indexes, |index| device.acpi_index.as_ref() == Some(index)),
+            ),
+            ("pfNames", allows(&self.pf_names, on_named_pf)),
+            ("rootDevices", allows(&self.root_devices, on_root_device)),
+            ("linkTypes", allows(&self.link_types, |kind| device.link_type.is(kind, incumbent))),
+            (
+                "ddpProfiles",
+                allows(&self.ddp_profiles, |name| device.ddp_profile.is(name, incumbent)),
+            ),
+            ("pKeys", allows(&self.p_keys, |key| device.pkey().is(&key.0, incumbent))),
+            ("isRdma", !self.is_rdma || device.wiring.rdma.is_some()),
+            ("vdpaType", self.vdpa_type.is_none() || self.vdpa_type == device.vdpa_type()),
+            ("it has no driver", device.wiring.driver.is_some() || incumbent),
+            ("it is a PF with VFs", !device.has_vfs),
+            ("it carries the default route", !device.is_uplink || named),
+        ];
+        checks.iter().find(|(_, passed)| !passed).map(|&(reason, _)| reason)
+    }
+}
+
+/// An empty list filters nothing.
+fn allows<T>(alternatives: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    alternatives.is_empty() || alternatives.iter().any(matches)
+}

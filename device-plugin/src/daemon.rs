@@ -1,0 +1,241 @@
+//! The loop: wait for a sign of change, look, plan, publish.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::config::ConfigFile;
+use crate::context::{Complaint, Context};
+use crate::holders::Holders;
+use crate::info_files::InfoFiles;
+use crate::kubelet::{Endpoint, Listing};
+use crate::monitoring::{self, Census, Status};
+use crate::node::Node;
+use crate::plan::{Obstacle, Plan, Verdict, plan};
+use crate::{cdi, events};
+
+/// Lets a burst of events, or a file that is being written, come to its end.
+const SETTLE: Duration = Duration::from_millis(50);
+/// Gives the kubelet time to take in a withdrawal before the device is offered elsewhere.
+const WITHDRAWAL: Duration = Duration::from_millis(100);
+/// No event tells that a pod has gone, so while a device waits for that the kubelet is asked.
+const HOLDER_POLL: Duration = Duration::from_millis(500);
+/// Polling takes at most one part in this many of a core, however many devices there are.
+const POLL_SHARE: u32 = 20;
+
+struct Daemon {
+    context: Arc<Context>,
+    file: ConfigFile,
+    folders: events::Folders,
+    node: Node,
+    plan: Plan,
+    info_files: InfoFiles,
+    specs: Option<cdi::Specs>,
+    endpoints: BTreeMap<String, Endpoint>,
+    status: watch::Sender<Status>,
+    unwritten: Complaint,
+}
+
+/// Serves until a signal says to stop. Only a failure to start is an error.
+pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (mut terminate, mut interrupt, mut quit) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::quit())?,
+    );
+    let flags = &context.flags;
+    let mut daemon = Daemon {
+        context: context.clone(),
+        folders: events::listen(context),
+        file: ConfigFile::load(context)?,
+        node: Node::new(context),
+        plan: Plan::default(),
+        info_files: InfoFiles::open(&flags.device_info_dir)?,
+        specs: flags.use_cdi.then(|| cdi::Specs::new(&flags.cdi_dir)),
+        endpoints: BTreeMap::new(),
+        status: watch::Sender::new(Status::default()),
+        unwritten: Complaint::default(),
+    };
+    if let Some(address) = flags.listen {
+        monitoring::serve(address, daemon.status.subscribe()).await?;
+    }
+    let outcome = tokio::select! {
+        outcome = daemon.follow(&mut hangup) => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = quit.recv() => Ok(()),
+    };
+    join_all(daemon.endpoints.into_values().map(Endpoint::stop)).await;
+    outcome
+}
+
+impl Daemon {
+    async fn follow(&mut self, hangup: &mut Signal) -> Result<()> {
+        let context = self.context.clone();
+        let mut files_changed = context.files_changed.subscribe();
+        let mut failure = Complaint::default();
+        let mut due = self.reconcile().await?;
+        loop {
+            let only_files = tokio::select! {
+                () = sleep_until(due) => false,
+                () = context.rescan.notified() => false,
+                _ = hangup.recv() => false,
+                _ = files_changed.changed() => true,
+            };
+            if Instant::now() < due {
+                sleep(SETTLE).await;
+            }
+            files_changed.mark_unchanged();
+            self.folders.renew(&context);
+            let reloaded = self.reload();
+            if reloaded || !only_files {
+                let next = self.reconcile().await;
+                due = failure
+                    .check(&context.log, next)
+                    .unwrap_or_else(|| Instant::now() + HOLDER_POLL);
+            }
+        }
+    }
+
+    /// Says whether there is a new config.
+    fn reload(&mut self) -> bool {
+        let Some(outcome) = self.file.reload() else { return false };
+        let log = &self.context.log;
+        match &outcome {
+            Ok(()) => {
+                log.info(format_args!("reloaded {}", self.context.flags.config_file.display()))
+            }
+            Err(error) => log.error(format_args!("keeping the last good config: {error:#}")),
+        }
+        self.status.send_modify(|status| status.count_reload(outcome.is_ok()));
+        outcome.is_ok()
+    }
+
+    /// Brings the files and the kubelet up to date, and says when to do so again unasked.
+    async fn reconcile(&mut self) -> Result<Instant> {
+        let started = Instant::now();
+        let config = &self.file.config;
+        let devices = self.node.devices(config).await?;
+        let scan_time = started.elapsed();
+        let holders = Holders::read(&self.context, self.plan.unsettled().next().is_some()).await;
+
+        // Nothing awaits from here until the listings are replaced, so no allocation comes between.
+        let legacy = |device: &_| self.info_files.legacy(config, device);
+        let next = plan(config, &devices, &holders, &self.plan, &legacy);
+        let last = std::mem::replace(&mut self.plan, next);
+        self.write_files(&holders);
+        let retired = self.publish();
+        if self.plan.unsettled().any(|id| holders.doubtful.contains(id)) {
+            let watched = self.endpoints.values().find(|endpoint| endpoint.resource.is_watched());
+            watched.inspect(|endpoint| endpoint.resource.repeat());
+        }
+        self.log_changes(&last);
+        join_all(retired.into_iter().map(Endpoint::stop)).await;
+
+        let rescan = Duration::from_secs(self.context.flags.rescan_seconds.into());
+        let was_listed = |id| last.tenures.get(id).is_some_and(|tenure| tenure.listed);
+        let poll =
+            |id| if was_listed(id) { WITHDRAWAL } else { HOLDER_POLL.max(scan_time * POLL_SHARE) };
+        let wait = self
+            .plan
+            .unsettled()
+            .map(poll)
+            .chain(self.plan.damping_ends)
+            .fold(rescan, Duration::min);
+        let pools = self.census();
+        self.status
+            .send_modify(|status| status.count_scan(pools, self.file.config.errors.len(), rescan));
+        Ok(Instant::now() + wait)
+    }
+
+    fn write_files(&mut self, holders: &Holders) {
+        let info = self.info_files.sync(&self.file.config, &self.plan, holders);
+        let specs = self
+            .specs
+            .as_mut()
+            .map_or(Ok(()), |specs| specs.sync(&self.plan, self.context.shared_nodes()));
+        self.unwritten.check(&self.context.log, info.and(specs).and(self.node.save()));
+    }
+
+    /// Gives each pool its listing, and returns the endpoints of those that the config has lost.
+    fn publish(&mut self) -> Vec<Endpoint> {
+        let mut listings = BTreeMap::<&str, Listing>::new();
+        for (id, tenure) in self.plan.tenures.iter().filter(|(_, tenure)| tenure.listed) {
+            listings.entry(&tenure.pool.resource).or_default().insert(id.clone(), tenure.clone());
+        }
+        // A pool whose devices all wait is served too: only a list makes the kubelet save its state.
+        for (pool, _) in
+            self.plan.waiting.values().filter(|(_, obstacle)| *obstacle != Obstacle::Withdrawing)
+        {
+            listings.entry(&pool.resource).or_default();
+        }
+        let announce = |name: &str, count| {
+            self.context.log.info(format_args!("{name}: offering {count} devices"))
+        };
+        for (name, endpoint) in &self.endpoints {
+            let listing = listings.remove(name.as_str()).unwrap_or_default();
+            let count = listing.len();
+            if endpoint.resource.publish(listing) {
+                announce(name, count);
+            }
+        }
+        for (name, listing) in listings {
+            announce(name, listing.len());
+            self.endpoints.insert(name.into(), Endpoint::start(&self.context, name, listing));
+        }
+        let retired =
+            self.endpoints.extract_if(.., |name, _| self.file.config.pool(name).is_none());
+        retired.map(|(_, endpoint)| endpoint).collect()
+    }
+
+    fn log_changes(&self, last: &Plan) {
+        let log = &self.context.log;
+        let only_waiting =
+            self.plan.waiting.keys().filter(|id| !self.plan.tenures.contains_key(*id));
+        for id in self.plan.tenures.keys().chain(only_waiting) {
+            match (last.verdict(id), self.plan.verdict(id)) {
+                (before, now) if before == now => {}
+                (_, None) => log.debug(format_args!("{id} is in no pool")),
+                (Some(Verdict::Unhealthy(..)), Some(now @ Verdict::Healthy(_))) => {
+                    log.info(format_args!("{id} {now} and healthy again"));
+                }
+                (
+                    _,
+                    Some(now @ (Verdict::Healthy(_) | Verdict::Waiting(_, Obstacle::Withdrawing))),
+                ) => {
+                    log.debug(format_args!("{id} {now}"));
+                }
+                (_, Some(now)) => log.warning(format_args!("{id} {now}")),
+            }
+        }
+        let known = &self.status.borrow().pools;
+        for pool in &self.file.config.pools {
+            let is_selecting =
+                |(other, _): &(Arc<crate::config::Pool>, _)| other.resource == pool.resource;
+            if !known.contains_key(&pool.resource)
+                && !self.endpoints.contains_key(&pool.resource)
+                && !self.plan.waiting.values().any(is_selecting)
+            {
+                log.warning(format_args!(
+                    "{}: no device matches yet; `sriovdp --dry-run` says why",
+                    pool.resource
+                ));
+            }
+        }
+    }
+
+    fn census(&self) -> BTreeMap<String, Census> {
+        let mut pools = Census::of(&self.file.config, &self.plan);
+        for (name, census) in &mut pools {
+            census.served = self.endpoints.get(name).map(|endpoint| endpoint.resource.clone());
+        }
+        pools
+    }
+}

@@ -1,0 +1,192 @@
+//! `--dry-run`: what a start would offer, and why the rest would not be.
+
+use std::collections::HashMap;
+use std::io::{ErrorKind, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use crate::config::{Config, ConfigFile};
+use crate::context::Context;
+use crate::flags::Format;
+use crate::holders::Holders;
+use crate::info_files::InfoFiles;
+use crate::monitoring::Census;
+use crate::node::{Device, Node};
+use crate::plan::{Plan, Verdict, plan};
+
+const PCI_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/pci-names.txt"));
+
+#[derive(Serialize)]
+struct Report<'a> {
+    pools: Vec<PoolRow<'a>>,
+    devices: Vec<DeviceRow<'a>>,
+    errors: &'a [String],
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct PoolRow<'a> {
+    resource: &'a str,
+    healthy: u64,
+    unhealthy: u64,
+    waiting: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct DeviceRow<'a> {
+    id: &'a str,
+    device_type: String,
+    vendor: String,
+    device: String,
+    name: String,
+    driver: Option<&'a str>,
+    pf: Option<String>,
+    index: Option<u32>,
+    numa_node: Option<u32>,
+    resource: Option<&'a str>,
+    state: &'static str,
+    reason: Option<String>,
+}
+
+/// Prints the report, then fails if a pool is bad, so that a pipeline can check a config.
+pub(crate) async fn run(context: &Arc<Context>, format: Format) -> Result<()> {
+    let config = &ConfigFile::load(context)?.config;
+    let devices = Node::new(context).devices(config).await?;
+    let info_files = InfoFiles::open(&context.flags.device_info_dir)?;
+    let holders = Holders::read(context, false).await;
+    let plan = plan(config, &devices, &holders, &Plan::default(), &|device| {
+        info_files.legacy(config, device)
+    });
+
+    let names: HashMap<_, _> = PCI_NAMES.lines().filter_map(|line| line.split_once(' ')).collect();
+    let census = Census::of(config, &plan);
+    let pools = config.pools.iter().map(|pool| {
+        let Census { healthy, unhealthy, waiting, .. } = census[&pool.resource];
+        PoolRow { resource: &pool.resource, healthy, unhealthy, waiting }
+    });
+    let report = Report {
+        pools: pools.collect(),
+        devices: devices
+            .iter()
+            .map(|device| DeviceRow::new(device, config, &plan, &names))
+            .collect(),
+        errors: &config.errors,
+        warnings: &config.warnings,
+    };
+    let text = match format {
+        Format::Table => report.table(),
+        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
+    }
+    ensure!(
+        config.errors.is_empty(),
+        "not every pool in {} is valid",
+        context.flags.config_file.display()
+    );
+    Ok(())
+}
+
+impl<'a> DeviceRow<'a> {
+    fn new(
+        device: &'a Device,
+        config: &Config,
+        plan: &'a Plan,
+        names: &HashMap<&str, &str>,
+    ) -> Self {
+        let (vendor, model) = (format!("{:04x}", device.vendor), format!("{:04x}", device.model));
+        let name = names.get(&*format!("{vendor}:{model}")).map(|name| name.to_string());
+        let (state, resource, reason) = match plan.verdict(&device.id) {
+            Some(Verdict::Healthy(resource)) => ("healthy", Some(resource), None),
+            Some(Verdict::Unhealthy(resource, fault)) => {
+                ("unhealthy", Some(resource), Some(fault.to_string()))
+            }
+            Some(Verdict::Waiting(resource, obstacle)) => {
+                ("waiting", Some(resource), Some(obstacle.to_string()))
+            }
+            None => ("excluded", None, Some(exclusion(config, device))),
+        };
+        Self {
+            id: &device.id,
+            device_type: device.kind.to_string(),
+            name: name
+                .unwrap_or_else(|| format!("{} device", names.get(&*vendor).unwrap_or(&"Unknown"))),
+            vendor,
+            device: model,
+            driver: device.wiring.driver.as_deref(),
+            pf: device
+                .port
+                .as_ref()
+                .map(|port| port.name.clone().unwrap_or_else(|| port.address.to_string())),
+            index: device.index,
+            numa_node: device.numa_node,
+            resource,
+            state,
+            reason,
+        }
+    }
+}
+
+/// What each pool of the device's type has against it.
+fn exclusion(config: &Config, device: &Device) -> String {
+    if device.has_vfs {
+        return "it is a PF with VFs".into();
+    }
+    let pools = config.pools.iter().filter(|pool| pool.kind == device.kind);
+    let reasons = pools.map(|pool| {
+        let keys: Vec<_> = pool
+            .selectors
+            .iter()
+            .filter_map(|selector| selector.rejection(device, false))
+            .collect();
+        format!("{}: {}", pool.resource, keys.join(", "))
+    });
+    let reasons = reasons.collect::<Vec<_>>().join("; ");
+    if reasons.is_empty() { format!("no pool has deviceType {}", device.kind) } else { reasons }
+}
+
+impl Report<'_> {
+    fn table(&self) -> String {
+        let devices = self.devices.iter().map(|row| {
+            let pool = match (row.resource, &row.reason) {
+                (resource, None) => resource.unwrap_or_default().to_owned(),
+                (Some(resource), Some(reason)) => format!("{resource} ({}: {reason})", row.state),
+                (None, Some(reason)) => format!("none ({reason})"),
+            };
+            let pf = row
+                .pf
+                .as_ref()
+                .zip(row.index)
+                .map_or("-".into(), |(pf, index)| format!("{pf}#{index}"));
+            let ids = format!("{}:{}", row.vendor, row.device);
+            [row.id.into(), ids, row.name.clone(), row.driver.unwrap_or("-").into(), pf, pool]
+        });
+        let pools = self.pools.iter().map(|row| {
+            [
+                row.resource.into(),
+                row.healthy.to_string(),
+                row.unhealthy.to_string(),
+                row.waiting.to_string(),
+            ]
+        });
+        let devices = columns(["DEVICE", "IDS", "NAME", "DRIVER", "PF", "POOL"], devices);
+        devices + "\n" + &columns(["POOL", "HEALTHY", "UNHEALTHY", "WAITING"], pools)
+    }
+}
+
+fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

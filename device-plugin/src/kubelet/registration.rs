@@ -1,0 +1,270 @@
+//! Keeps a resource registered, whatever happens to the kubelet or to the socket.
+//!
+//! The one proof of registration is an open `ListAndWatch` stream. Whenever there is none for too
+//! long, the remedy is the same in both modes: a new socket, and a new handshake.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferrule_kubelet::KubeletDir;
+use ferrule_kubelet::device_plugin::device_plugin_server::DevicePluginServer;
+use ferrule_kubelet::device_plugin::registration_client::RegistrationClient;
+use ferrule_kubelet::device_plugin::{RegisterRequest, VERSION};
+use ferrule_kubelet::plugin_registration::registration_server::{self, RegistrationServer};
+use ferrule_kubelet::plugin_registration::{DEVICE_PLUGIN, Empty, PluginInfo, RegistrationStatus};
+use tokio::net::UnixStream;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::transport::Server;
+use tonic::{Request, Response, Status};
+
+use super::service::{OPTIONS, Service};
+use super::socket::SocketFile;
+use super::{Resource, shorten};
+use crate::context::Complaint;
+use crate::flags::Registration;
+
+/// How long the kubelet may stay silent before the handshake starts over.
+const PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// How often to try a kubelet that is not listening yet.
+const REDIAL: Duration = Duration::from_millis(200);
+/// How often to look at the socket, in case no event tells of its loss.
+const SOCKET_CHECK: Duration = Duration::from_secs(5);
+const HANG_UP_DEADLINE: Duration = Duration::from_secs(1);
+/// The size of `sun_path`, less its NUL.
+const MAX_SOCKET_PATH: usize = 107;
+
+/// Why a socket was given up.
+enum Loss {
+    /// In the ordinary course of things, such as a restart of the kubelet.
+    Routine(&'static str),
+    Failure(String),
+}
+
+/// Where a resource's socket goes.
+struct Address {
+    is_direct: bool,
+    file_name: String,
+    path: PathBuf,
+    /// As the kubelet sees it.
+    host_path: PathBuf,
+}
+
+impl Address {
+    fn of(resource: &Resource) -> Self {
+        let (flags, kubelet) = (&resource.context.flags, &resource.context.kubelet);
+        let is_direct = match flags.registration {
+            Registration::Auto => !kubelet.plugins_registry().is_dir(),
+            mode => mode == Registration::Direct,
+        };
+        let folder =
+            if is_direct { KubeletDir::device_plugins } else { KubeletDir::plugins_registry };
+        let host_root = flags.kubelet_host_dir.as_ref().unwrap_or(&flags.kubelet_dir);
+        let host_root = std::path::absolute(host_root).unwrap_or_else(|_| host_root.clone());
+        let (dir, host_dir) = (folder(kubelet), folder(&KubeletDir::new(host_root)));
+        let taken = dir.as_os_str().len().max(host_dir.as_os_str().len()) + "/.sock".len();
+        let file_name =
+            shorten(&resource.name.replace('/', "_"), MAX_SOCKET_PATH.saturating_sub(taken))
+                + ".sock";
+        Self {
+            is_direct,
+            path: dir.join(&file_name),
+            host_path: host_dir.join(&file_name),
+            file_name,
+        }
+    }
+}
+
+pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receiver<()>) {
+    let log = &resource.context.log;
+    let mut complaint = Complaint::default();
+    let mut backoff = FIRST_BACKOFF;
+    // A starting process takes over. Were a running one to take back, two would never settle.
+    let mut takes_over = true;
+    loop {
+        let address = Address::of(&resource);
+        let loss = if !takes_over && UnixStream::connect(&address.path).await.is_ok() {
+            Some(Loss::Failure(format!("another process serves {}", address.path.display())))
+        } else {
+            serve(&resource, &address, &mut complaint, &mut stop).await
+        };
+        takes_over = false;
+        match loss {
+            None => return,
+            Some(Loss::Routine(cause)) => {
+                log.info(format_args!("{}: {cause}; registering again", resource.name));
+                complaint.clear();
+                backoff = FIRST_BACKOFF;
+            }
+            Some(Loss::Failure(cause)) => {
+                complaint.raise(log, format_args!("{}: {cause}; retrying", resource.name));
+                backoff = MAX_BACKOFF.min(backoff * 2);
+            }
+        }
+        tokio::select! {
+            _ = &mut stop => return,
+            () = sleep(backoff) => {}
+        }
+    }
+}
+
+/// One socket's life. `None` if it was told to stop.
+async fn serve(
+    resource: &Arc<Resource>,
+    address: &Address,
+    complaint: &mut Complaint,
+    stop: &mut oneshot::Receiver<()>,
+) -> Option<Loss> {
+    let (file, listener) = match SocketFile::bind(&address.path) {
+        Ok(bound) => bound,
+        Err(error) => {
+            let path = address.path.display();
+            return Some(Loss::Failure(format!(
+                "cannot listen on {path}: {error} (is --kubelet-dir right?)"
+            )));
+        }
+    };
+    let (open, mut closed) = watch::channel(());
+    let (answers, answer) = watch::channel(None);
+    let handshake =
+        Handshake { name: resource.name.clone(), host_path: address.host_path.clone(), answers };
+    let server = Server::builder()
+        .add_service(DevicePluginServer::new(Service {
+            resource: resource.clone(),
+            closed: closed.clone(),
+        }))
+        .add_service(RegistrationServer::new(handshake))
+        .serve_with_incoming_shutdown(UnixListenerStream::new(listener), async move {
+            let _ = closed.changed().await;
+        });
+    let mut server = tokio::spawn(server);
+
+    let loss = tokio::select! {
+        _ = stop => None,
+        loss = supervise(resource, address, &file, answer, complaint) => Some(loss),
+    };
+    // The kubelet keys its clients by resource: an old stream that ended late would end the new one.
+    drop(open);
+    let _ = timeout(HANG_UP_DEADLINE, &mut server).await;
+    server.abort();
+    loss
+}
+
+async fn supervise(
+    resource: &Resource,
+    address: &Address,
+    file: &SocketFile,
+    mut answer: watch::Receiver<Option<String>>,
+    complaint: &mut Complaint,
+) -> Loss {
+    let context = &resource.context;
+    let mut streams = resource.streams.subscribe();
+    let mut files_changed = context.files_changed.subscribe();
+    let mut must_call = address.is_direct;
+    let mut was_watched = false;
+    let mut last_heard = Instant::now();
+    loop {
+        if !file.is_in_place() {
+            return Loss::Routine("its socket was removed");
+        }
+        if let Some(refusal) = &*answer.borrow_and_update() {
+            return Loss::Failure(format!("the kubelet refused it: {refusal}"));
+        }
+        if must_call {
+            match timeout(PATIENCE, register(resource, &address.file_name)).await {
+                Ok(Ok(Ok(()))) => (must_call, last_heard) = (false, Instant::now()),
+                Ok(Ok(Err(status))) => {
+                    return Loss::Failure(format!("the kubelet refused it: {}", status.message()));
+                }
+                Ok(Err(error)) => complaint
+                    .raise(&context.log, format_args!("{}: {error}; retrying", resource.name)),
+                Err(_) => {
+                    return Loss::Failure("the kubelet did not answer its registration".into());
+                }
+            }
+        }
+        let is_watched = *streams.borrow_and_update() > 0;
+        match (was_watched, is_watched) {
+            (false, true) => {
+                context.log.info(format_args!(
+                    "{}: registered, on {}",
+                    resource.name,
+                    address.path.display()
+                ));
+                complaint.clear();
+            }
+            (true, false) if address.is_direct => return Loss::Routine("the kubelet hung up"),
+            // A kubelet that starts finds the socket by itself.
+            (true, false) => {
+                context.log.info(format_args!("{}: the kubelet hung up", resource.name))
+            }
+            (false, false) if !must_call && last_heard.elapsed() >= PATIENCE => {
+                return Loss::Failure(unanswered(&address.host_path));
+            }
+            _ => {}
+        }
+        was_watched = is_watched;
+        tokio::select! {
+            Ok(()) = streams.changed() => last_heard = Instant::now(),
+            Ok(()) = answer.changed() => last_heard = Instant::now(),
+            Ok(()) = files_changed.changed() => {}
+            () = sleep(if must_call { REDIAL } else { SOCKET_CHECK }) => {}
+        }
+    }
+}
+
+fn unanswered(host_path: &Path) -> String {
+    format!(
+        "no kubelet has asked for its devices; one must be running, and see the socket as {}",
+        host_path.display()
+    )
+}
+
+/// The outer error is a kubelet that cannot be reached, the inner one its refusal.
+async fn register(
+    resource: &Resource,
+    file_name: &str,
+) -> Result<Result<(), Status>, ferrule_kubelet::Error> {
+    let channel = ferrule_kubelet::connect(&resource.context.kubelet.registration_socket()).await?;
+    let request = RegisterRequest {
+        version: VERSION.into(),
+        endpoint: file_name.into(),
+        resource_name: resource.name.clone(),
+        options: Some(OPTIONS),
+    };
+    Ok(RegistrationClient::new(channel).register(request).await.map(drop))
+}
+
+/// Answers the kubelet's plugin watcher.
+struct Handshake {
+    name: String,
+    host_path: PathBuf,
+    /// Marked at each call, with the kubelet's reason if it refuses.
+    answers: watch::Sender<Option<String>>,
+}
+
+#[tonic::async_trait]
+impl registration_server::Registration for Handshake {
+    async fn get_info(&self, _: Request<Empty>) -> Result<Response<PluginInfo>, Status> {
+        self.answers.send_replace(None);
+        Ok(Response::new(PluginInfo {
+            r#type: DEVICE_PLUGIN.into(),
+            name: self.name.clone(),
+            endpoint: self.host_path.display().to_string(),
+            supported_versions: vec![VERSION.into()],
+        }))
+    }
+
+    async fn notify_registration_status(
+        &self,
+        request: Request<RegistrationStatus>,
+    ) -> Result<Response<Empty>, Status> {
+        let RegistrationStatus { plugin_registered, error } = request.into_inner();
+        self.answers.send_replace((!plugin_registered).then_some(error));
+        Ok(Response::new(Empty {}))
+    }
+}

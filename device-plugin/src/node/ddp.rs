@@ -1,0 +1,78 @@
+//! The Dynamic Device Personalization profile that an Intel card runs.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use ferrule_cni::log::Log;
+use ferrule_pci::PciAddress;
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::{Device, Fact, Kind};
+use crate::context::Complaint;
+
+const INTEL: u16 = 0x8086;
+/// Asking wakes the card's firmware, and the answer seldom changes.
+const MAX_AGE: Duration = Duration::from_secs(20);
+const TOOL_DEADLINE: Duration = Duration::from_secs(5);
+/// ddptool's exit status for a card that runs no profile.
+const NO_PROFILE: i32 = 8;
+
+#[derive(Default)]
+pub(super) struct Profiles {
+    by_pf: HashMap<PciAddress, (Instant, Fact<String>, Complaint)>,
+}
+
+impl Profiles {
+    pub(super) async fn fill(&mut self, devices: &mut [Device], log: &Log) {
+        let now = Instant::now();
+        let may_have_one =
+            |device: &&mut Device| device.kind == Kind::Net && device.vendor == INTEL;
+        for device in devices.iter_mut().filter(may_have_one) {
+            let pf = device.port.as_ref().map_or(device.address(), |port| port.address);
+            let (stale_at, profile, complaint) =
+                self.by_pf.entry(pf).or_insert_with(|| (now, Fact::Absent, Complaint::default()));
+            if *stale_at <= now {
+                let read =
+                    read(pf).await.with_context(|| format!("cannot read the DDP profile of {pf}"));
+                *profile = complaint
+                    .check(log, read)
+                    .map_or(Fact::Hidden, |name| name.map_or(Fact::Absent, Fact::Is));
+                *stale_at = now + MAX_AGE;
+            }
+            device.ddp_profile = profile.clone();
+        }
+    }
+}
+
+/// The 800 series tells devlink. The 700 series tells only Intel's own tool.
+async fn read(pf: PciAddress) -> Result<Option<String>> {
+    let address = pf.to_string();
+    let devlink = move || ferrule_link::running_firmware(&pf.to_string(), "fw.app.name");
+    if let Some(name) = tokio::task::spawn_blocking(devlink).await?? {
+        return Ok(Some(name));
+    }
+    let mut tool = Command::new("ddptool");
+    tool.args(["-l", "-a", "-j", "-s", &address]).stdin(Stdio::null()).kill_on_drop(true);
+    let output = match tokio::time::timeout(TOOL_DEADLINE, tool.output())
+        .await
+        .context("ddptool")?
+    {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            bail!("devlink reports none, and ddptool, which the 700 series needs, is not on PATH")
+        }
+        output => output.context("ddptool")?,
+    };
+    match output.status.code() {
+        Some(0) => {
+            let report = ferrule_json::parse(&output.stdout).context("ddptool's output")?;
+            let name = report.pointer("/DDPInventory/DDPpackage/name").and_then(Value::as_str);
+            Ok(name.map(|name| name.trim().to_owned()))
+        }
+        Some(NO_PROFILE) => Ok(None),
+        _ => bail!("ddptool ended with {}", output.status),
+    }
+}

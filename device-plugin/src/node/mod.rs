@@ -1,0 +1,62 @@
+//! The node's devices, as far as pools care.
+
+mod ddp;
+mod device;
+mod history;
+mod routes;
+mod scan;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+pub(crate) use device::{Carrier, Device, Fact, Kind, LinkType, Usage, VdpaType, Wiring};
+
+use crate::config::{Config, Selector};
+use crate::context::{Complaint, Context};
+
+/// Reads the node, and remembers what one reading cannot show.
+pub(crate) struct Node {
+    context: Arc<Context>,
+    history: history::History,
+    profiles: ddp::Profiles,
+    unreadable: Complaint,
+}
+
+impl Node {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self {
+            context: context.clone(),
+            history: history::History::load(&context.flags.device_info_dir),
+            profiles: ddp::Profiles::default(),
+            unreadable: Complaint::default(),
+        }
+    }
+
+    /// Every network device and accelerator, with the facts that `config` can ask about.
+    pub(crate) async fn devices(&mut self, config: &Config) -> Result<Vec<Arc<Device>>> {
+        let sysfs = self.context.sysfs.clone();
+        let subfunctions = config.pools.iter().any(|pool| pool.kind == Kind::Subfunction);
+        // Reads wait for the locks of a driver that is busy, and the kubelet must not.
+        let mut scan = tokio::task::spawn_blocking(move || {
+            let routes = routes::DefaultRoutes::read().context("cannot read the node's routes")?;
+            anyhow::Ok(scan::scan(&sysfs, &routes, subfunctions)?)
+        })
+        .await??;
+
+        let skipped = scan.failure.take().map(|error| format!("skipping a device: {error}"));
+        self.unreadable.check(&self.context.log, skipped.map_or(Ok(()), Err));
+        self.history.apply(&mut scan, Instant::now());
+        if config.pools.iter().flat_map(|pool| &pool.selectors).any(Selector::needs_ddp_profile) {
+            self.profiles.fill(&mut scan.devices, &self.context.log).await;
+        }
+        Ok(scan.devices.into_iter().map(Arc::new).collect())
+    }
+
+    /// Writes down what a restart must not forget.
+    pub(crate) fn save(&mut self) -> Result<()> {
+        self.history.save(&self.context.flags.device_info_dir)
+    }
+}

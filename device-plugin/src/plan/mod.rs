@@ -1,0 +1,226 @@
+//! Which pool offers which device: a pure function of the config, the devices, their holders and
+//! its own last result.
+//!
+//! The kubelet counts each resource apart, so it would give one device to two pods through two
+//! pools. A device therefore changes pool in steps: one plan withdraws it, and a later one offers
+//! it anew once no pod is known to hold it.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::{Config, Grants, Pool};
+use crate::holders::{Certainty, Holders};
+use crate::node::{Carrier, Device, Usage};
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// By device id: the pool that offers it, or that last did and may still have it in a pod.
+    pub tenures: BTreeMap<String, Tenure>,
+    /// By device id: the pool that selects it but may not offer it yet.
+    pub waiting: BTreeMap<String, (Arc<Pool>, Obstacle)>,
+    /// How soon a change of carrier will have lasted long enough to count.
+    pub damping_ends: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Tenure {
+    pub pool: Arc<Pool>,
+    pub device: Arc<Device>,
+    pub grants: Grants,
+    /// Whether it is in the list that the kubelet gets.
+    pub listed: bool,
+    /// Why it is listed as unhealthy.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Unbound,
+    Busy(Usage),
+    NoCarrier,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    Withdrawing,
+    HeldThrough(String),
+    InUse(Usage),
+    HoldersUnknown(String),
+}
+
+/// For a device, the resources that offered it before this process started.
+pub(crate) type Legacy<'a> = &'a dyn Fn(&Device) -> Vec<String>;
+
+pub(crate) fn plan(
+    config: &Config,
+    devices: &[Arc<Device>],
+    holders: &Holders,
+    last: &Plan,
+    legacy: Legacy,
+) -> Plan {
+    let mut plan = Plan::default();
+    for device in devices {
+        let tenure = last.tenures.get(&device.id);
+        let former =
+            tenure.map_or_else(|| legacy(device), |tenure| vec![tenure.pool.resource.clone()]);
+        let holding = holders.of(&device.id);
+        let choice = config.pools.iter().find_map(|pool| {
+            let incumbent = former.contains(&pool.resource) || holding.contains(&pool.resource);
+            Some((pool, pool.select(device, incumbent)?))
+        });
+        let Some((pool, selector)) = choice else { continue };
+
+        let listed = tenure.filter(|tenure| tenure.listed);
+        let obstacle = match listed {
+            Some(tenure) if tenure.pool.resource == pool.resource => None,
+            Some(_) => Some(Obstacle::Withdrawing),
+            None => obstacle(pool, device, holders, &former),
+        };
+        if let Some(obstacle) = obstacle {
+            plan.waiting.insert(device.id.clone(), (pool.clone(), obstacle));
+            continue;
+        }
+        let fault =
+            fault(pool, device, holders).or_else(|| plan.carrier_fault(pool, device, listed));
+        let tenure = Tenure {
+            pool: pool.clone(),
+            device: device.clone(),
+            grants: selector.grants(),
+            listed: true,
+            fault,
+        };
+        plan.tenures.insert(device.id.clone(), tenure);
+    }
+
+    for (id, tenure) in &last.tenures {
+        let may_be_held = tenure.listed
+            || plan.waiting.contains_key(id)
+            || holders.of(id).contains(&tenure.pool.resource)
+            || matches!(holders.certainty, Certainty::Unknown(_));
+        if may_be_held && !plan.tenures.contains_key(id) {
+            plan.tenures
+                .insert(id.clone(), Tenure { listed: false, fault: None, ..tenure.clone() });
+        }
+    }
+    plan
+}
+
+/// Why `pool` may not begin to offer a device that no pool lists.
+fn obstacle(
+    pool: &Pool,
+    device: &Device,
+    holders: &Holders,
+    former: &[String],
+) -> Option<Obstacle> {
+    let holding = holders.of(&device.id);
+    if let Some(other) = holding.iter().find(|&resource| *resource != pool.resource) {
+        return Some(Obstacle::HeldThrough(other.clone()));
+    }
+    if !holding.is_empty() || former.contains(&pool.resource) {
+        return None;
+    }
+    let moves = !former.is_empty();
+    let in_use = device.usage.is_handed_out() && !pool.ignore_busy;
+    match &holders.certainty {
+        Certainty::Unknown(cause) if moves || in_use => {
+            Some(Obstacle::HoldersUnknown(cause.clone()))
+        }
+        _ if moves && in_use => Some(Obstacle::InUse(device.usage.clone())),
+        _ => None,
+    }
+}
+
+fn fault(pool: &Pool, device: &Device, holders: &Holders) -> Option<Fault> {
+    if device.wiring.driver.is_none() {
+        return Some(Fault::Unbound);
+    }
+    let is_busy = match device.usage {
+        Usage::Idle => false,
+        // Naming the uplink by address is consent to take it from under its bond or bridge.
+        Usage::Under(_) => !device.is_uplink,
+        Usage::InNamespace | Usage::OpenThroughVfio => holders.certainty == Certainty::Recorded,
+    };
+    (is_busy && !pool.ignore_busy && holders.of(&device.id).is_empty())
+        .then(|| Fault::Busy(device.usage.clone()))
+}
+
+impl Plan {
+    fn carrier_fault(
+        &mut self,
+        pool: &Pool,
+        device: &Device,
+        listed: Option<&Tenure>,
+    ) -> Option<Fault> {
+        let (damping, Carrier { up, steady_for }) = pool.carrier_damping.zip(device.carrier)?;
+        let was_up = listed.map_or(up, |tenure| tenure.fault != Some(Fault::NoCarrier));
+        let left = damping.saturating_sub(steady_for);
+        let is_damped = up != was_up && !left.is_zero();
+        if is_damped {
+            self.damping_ends = Some(self.damping_ends.map_or(left, |other| other.min(left)));
+        }
+        let counts_as_up = if is_damped { was_up } else { up };
+        (!counts_as_up).then_some(Fault::NoCarrier)
+    }
+
+    /// The devices whose fate depends on a pod that may go away.
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = &String> {
+        let withdrawn = self.tenures.iter().filter(|(_, tenure)| !tenure.listed).map(|(id, _)| id);
+        withdrawn.chain(self.waiting.keys())
+    }
+
+    /// What became of a device, in words; `None` if no pool selects it.
+    pub(crate) fn verdict(&self, id: &str) -> Option<Verdict<'_>> {
+        if let Some((pool, obstacle)) = self.waiting.get(id) {
+            return Some(Verdict::Waiting(&pool.resource, obstacle));
+        }
+        let tenure = self.tenures.get(id).filter(|tenure| tenure.listed)?;
+        Some(match &tenure.fault {
+            None => Verdict::Healthy(&tenure.pool.resource),
+            Some(fault) => Verdict::Unhealthy(&tenure.pool.resource, fault),
+        })
+    }
+}
+
+/// A selected device's resource and state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict<'a> {
+    Healthy(&'a str),
+    Unhealthy(&'a str, &'a Fault),
+    Waiting(&'a str, &'a Obstacle),
+}
+
+impl fmt::Display for Verdict<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Healthy(resource) => write!(f, "is in {resource}"),
+            Self::Unhealthy(resource, fault) => write!(f, "is unhealthy in {resource}: {fault}"),
+            Self::Waiting(resource, obstacle) => write!(f, "waits to join {resource}: {obstacle}"),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unbound => f.write_str("it has no driver"),
+            Self::Busy(usage) => write!(f, "{usage}, and no pod holds it"),
+            Self::NoCarrier => f.write_str("its PF has no carrier"),
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Withdrawing => f.write_str("it is leaving its former pool"),
+            Self::HeldThrough(resource) => write!(f, "a pod holds it through {resource}"),
+            Self::InUse(usage) => usage.fmt(f),
+            Self::HoldersUnknown(cause) => write!(f, "a pod may hold it: {cause}"),
+        }
+    }
+}

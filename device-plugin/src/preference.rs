@@ -1,0 +1,165 @@
+//! Which of the free devices a container had best get.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use ferrule_pci::PciAddress;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Policy {
+    /// As few PFs as can be, and the fullest that will do, which keeps others whole.
+    Pack,
+    /// As many PFs as can be, so that the legs of a bond fail apart.
+    Spread,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Candidate<'a> {
+    pub id: &'a str,
+    pub pf: PciAddress,
+    pub numa_node: Option<u32>,
+    /// The kubelet demands that it be chosen.
+    pub required: bool,
+}
+
+#[derive(Default)]
+struct Port<'a> {
+    numa_node: Option<u32>,
+    /// The lowest id is last.
+    free: Vec<&'a str>,
+    chosen: usize,
+}
+
+/// Chooses `size` of the candidates, the required ones among them. Where the policy leaves a
+/// choice, they share a NUMA node; where the kubelet insists on one, it offers no others.
+pub(crate) fn choose<'a>(
+    policy: Policy,
+    candidates: &[Candidate<'a>],
+    size: usize,
+) -> Vec<&'a str> {
+    let mut chosen = Vec::new();
+    let mut ports = BTreeMap::<PciAddress, Port>::new();
+    for candidate in candidates {
+        let port = ports.entry(candidate.pf).or_default();
+        port.numa_node = candidate.numa_node;
+        if candidate.required {
+            port.chosen += 1;
+            chosen.push(candidate.id);
+        } else {
+            port.free.push(candidate.id);
+        }
+    }
+    let mut ports: Vec<_> = ports.into_values().collect();
+    ports.iter_mut().for_each(|port| port.free.sort_unstable_by_key(|&id| Reverse(id)));
+
+    while chosen.len() < size
+        && let Some(best) = next_port(policy, &ports, size - chosen.len())
+    {
+        ports[best].chosen += 1;
+        chosen.extend(ports[best].free.pop());
+    }
+    chosen
+}
+
+fn next_port(policy: Policy, ports: &[Port], wanted: usize) -> Option<usize> {
+    // For each NUMA node: whether it is new to this container, and how much of the request it could meet.
+    let mut nodes = BTreeMap::new();
+    for port in ports {
+        let (is_new, supply) = nodes.entry(port.numa_node).or_insert((true, 0));
+        *is_new &= port.chosen == 0;
+        let most = if policy == Policy::Spread { 1 } else { usize::MAX };
+        *supply = wanted.min(*supply + port.free.len().min(most));
+    }
+    let locality = |port: &Port| {
+        let (is_new, supply) = nodes[&port.numa_node];
+        (is_new, Reverse(supply))
+    };
+    let open = ports.iter().enumerate().filter(|(_, port)| !port.free.is_empty());
+    let best = match policy {
+        Policy::Spread => {
+            open.min_by_key(|(_, port)| (port.chosen, locality(port), Reverse(port.free.len())))
+        }
+        Policy::Pack => open.min_by_key(|(_, port)| {
+            let shortfall = wanted.saturating_sub(port.free.len());
+            (port.chosen == 0, locality(port), shortfall, port.free.len())
+        }),
+    };
+    best.map(|(index, _)| index)
+}
+
+impl FromStr for Policy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.to_ascii_lowercase() {
+            "pack" => Ok(Self::Pack),
+            "spread" => Ok(Self::Spread),
+            _ => Err("expected pack or spread"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// An id's first letter is its PF. PFs from `x` on are on NUMA node 1; a `!` makes it required.
+    fn pick(policy: Policy, ids: &str, size: usize) -> String {
+        let candidate = |id| {
+            let pf = str::as_bytes(id)[0];
+            Candidate {
+                id,
+                pf: format!("{pf:02x}:00.0").parse().unwrap(),
+                numa_node: Some(u32::from(pf >= b'x')),
+                required: id.ends_with('!'),
+            }
+        };
+        choose(policy, &ids.split_whitespace().map(candidate).collect::<Vec<_>>(), size).join(" ")
+    }
+
+    #[test]
+    fn spread_takes_different_pfs_on_one_numa_node_if_it_can() {
+        assert_eq!(pick(Policy::Spread, "a1 a0 a2 b0", 2), "a0 b0");
+        assert_eq!(pick(Policy::Spread, "a0 a1 a2 x0 y0", 2), "x0 y0");
+        assert_eq!(pick(Policy::Spread, "a0 a1 x0", 2), "a0 x0");
+        assert_eq!(pick(Policy::Spread, "a0 a1! b0 x0 x1", 2), "a1! b0");
+        assert_eq!(pick(Policy::Spread, "a0 b0 b1", 1), "b0");
+    }
+
+    #[test]
+    fn pack_takes_the_fullest_pf_that_will_do() {
+        assert_eq!(pick(Policy::Pack, "a0 a1 a2 b0 b1 c0", 2), "b0 b1");
+        assert_eq!(pick(Policy::Pack, "a0 a1! a2 b0", 2), "a1! a0");
+        assert_eq!(pick(Policy::Pack, "a0 a1 a2 x0 x1 y0 y1", 4), "x0 x1 y0 y1");
+    }
+
+    #[test]
+    fn any_choice_is_complete_distinct_and_keeps_what_is_required() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        for _ in 0..2000 {
+            let id = |n| {
+                format!(
+                    "{}{n}{}",
+                    rng.choice(['a', 'b', 'x', 'y']).unwrap(),
+                    ["", "!"][usize::from(rng.u8(..6) == 0)]
+                )
+            };
+            let ids: Vec<_> = (0..12).map(id).collect();
+            let required = ids.iter().filter(|id| id.ends_with('!')).count();
+            let size = rng.usize(required..=14);
+            for policy in [Policy::Pack, Policy::Spread] {
+                let picked = pick(policy, &ids.join(" "), size);
+                assert_eq!(picked.split_whitespace().collect::<BTreeSet<_>>().len(), size.min(12));
+                assert_eq!(picked.matches('!').count(), required);
+                let pfs =
+                    |ids: &str| ids.matches(char::is_alphabetic).collect::<BTreeSet<_>>().len();
+                if policy == Policy::Spread && required == 0 {
+                    assert_eq!(pfs(&picked), size.min(pfs(&ids.concat())));
+                }
+            }
+        }
+    }
+}
