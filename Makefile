@@ -6,7 +6,7 @@ BINARIES := sriovdp sriov multus ferrule hwtests
 
 # One build and one lab at a time.
 .NOTPARALLEL:
-.PHONY: help demo test test-lab test-slow test-peers lint dist lab lab-up lab-push lab-down packages
+.PHONY: help demo test test-lab test-slow test-peers soak bench lint dist lab lab-up lab-push lab-down packages
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
@@ -26,6 +26,12 @@ test-slow: lab ## Run the lab's tests that take too long for CI
 test-peers: lab ## Run the tests that need the Go programs in the folder $(PEERS)
 	PEERS="$(abspath $(or $(PEERS),$(error name a folder of the Go programs with PEERS=DIR)))" scripts/test.sh peers $(NAME)
 
+soak: lab ## Abuse the components at length; $(SEED) picks the mishaps
+	scripts/test.sh long $(NAME)
+
+bench: lab ## Measure the components, and beside them the Go programs in the folder $(PEERS)
+	dist/lab run dist/load bench $(if $(PEERS),--peers "$(abspath $(PEERS))") $(NAME)
+
 lint: packages ## Run the linters
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -38,7 +44,7 @@ dist: ## Put static release binaries in dist/bin
 	install -D -t dist/bin $(addprefix $(RELEASE)/,$(BINARIES))
 
 lab: packages dist
-	install $(RELEASE)/lab dist/lab
+	install -t dist $(addprefix $(RELEASE)/,lab load noop leaser)
 
 lab-up: lab ## Start the demo's cluster and keep it
 	dist/lab up

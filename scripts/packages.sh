@@ -4,7 +4,7 @@ set -euo pipefail
 
 declare -A groups=(
     [build]="gcc libc6-dev"
-    [lab]="ca-certificates curl debian-archive-keyring e2fsprogs iproute2 jq mmdebstrap openssh-client openssl"
+    [lab]="ca-certificates curl debian-archive-keyring e2fsprogs iproute2 jq mmdebstrap openssh-client openssl time"
     [lint]="git shellcheck"
 )
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a set of tests and ends with their count. Usage: test.sh all|lab|slow|peers [NAME]
+# Runs a set of tests and ends with their count. Usage: test.sh all|lab|slow|long|peers [NAME]
 set -uo pipefail
 set=$1 name=${2:-}
 results=$(mktemp -d)
@@ -18,9 +18,10 @@ if [ "$set" = all ]; then
     "${cargo_test[@]}" "${as_root[@]}" | tee "$results/unit" || status=1
 fi
 
-# The lab's tests are those marked as ignored. The modules `slow` and `peers` have targets of their own.
+# The lab's tests are those marked as ignored. The modules `slow`, `long` and `peers` have targets of their own.
 case $set in
-all | lab) filter=("$name" --skip slow:: --skip peers::) ;;
+all | lab) filter=("$name" --skip slow:: --skip long:: --skip peers::) ;;
+long) filter=("$set::$name" --nocapture) ;;
 *) filter=("$set::$name") ;;
 esac
 dist/lab run "${cargo_test[@]}" --tests -- --ignored --test-threads=1 "${filter[@]}" |
@@ -34,7 +35,7 @@ failed=$(($(count unit failed) + $(count lab failed)))
 skipped=0
 if [ "$set" = all ]; then
     skipped=$(($(count unit ignored) - $(count lab passed) - $(count lab failed)))
-    echo "The skipped tests belong to make test-slow and make test-peers."
+    echo "The skipped tests belong to make test-slow, make soak and make test-peers."
 fi
 echo "$passed passed, $failed failed, $skipped skipped"
 [ "$status" = 0 ] && [ "$passed" != 0 ]

@@ -1,0 +1,130 @@
+//! The benchmark. Subjects take turns within each round, so that a noisy moment hits them alike.
+
+mod api_floor;
+mod lease;
+mod multus;
+mod sriov;
+mod sriovdp;
+mod table;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use ferrule_lab::{Lab, checkout, quote};
+
+use table::{OURS, Table};
+
+const PROBE_LIMIT: Duration = Duration::from_secs(900);
+
+/// A group of measurements.
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Work {
+    /// Natively, against the real API server
+    Multus,
+    /// Natively
+    Lease,
+    /// In a guest
+    Sriov,
+    /// In a guest
+    Sriovdp,
+}
+
+/// Where a probe finds the programs that it measures.
+#[derive(clap::Args)]
+pub(crate) struct Programs {
+    #[arg(long)]
+    ours: PathBuf,
+    #[arg(long)]
+    peers: Option<PathBuf>,
+}
+
+impl Programs {
+    fn peer(&self, program: &str) -> Option<PathBuf> {
+        let path = self.peers.as_ref()?.join(program);
+        if !path.exists() {
+            eprintln!("skipped: there is no {}", path.display());
+        }
+        path.exists().then_some(path)
+    }
+
+    /// Our program of this name, and Go's if there is one.
+    fn both(&self, program: &str) -> Vec<(&'static str, PathBuf)> {
+        let go = self.peer(program).map(|path| ("Go", path));
+        [(OURS, self.ours.join(program))].into_iter().chain(go).collect()
+    }
+}
+
+/// Measures `work`, or everything, and prints the table.
+pub(crate) fn run(work: &[Work], peers: Option<&Path>) -> Result<()> {
+    let mut table = Table::default();
+    for work in if work.is_empty() { Work::value_variants() } else { work } {
+        table.extend(work.dispatch(peers)?);
+    }
+    print!("{table}");
+    Ok(())
+}
+
+impl Work {
+    /// Sets the lab up and runs this program's `probe` in it.
+    fn dispatch(self, peers: Option<&Path>) -> Result<Table> {
+        let value = self.to_possible_value().context("every kind of work has a name")?;
+        let name = value.get_name();
+        eprintln!("bench: {name}");
+        let word = |path: &Path| quote(&path.to_string_lossy());
+        let load = checkout().join("dist/load");
+        let (lab, host, command) = match self {
+            Self::Multus | Self::Lease => {
+                let lab = Lab::api();
+                lab.admit_multus();
+                let ours = word(&checkout().join("dist/bin"));
+                let peers = peers.map(|peers| format!("--peers {}", word(peers)));
+                let command = format!(
+                    "{} probe {name} --ours {ours} {}",
+                    word(&load),
+                    peers.unwrap_or_default()
+                );
+                let host = lab.control().clone();
+                (lab, host, command)
+            }
+            Self::Sriov | Self::Sriovdp => {
+                let lab = Lab::vm();
+                let host = (**lab.node()).clone();
+                host.sh(&format!("mkdir /tmp/peers; cp {} /tmp/", lab.send(&load)));
+                for program in peers.iter().flat_map(|dir| [dir.join(name), dir.join("host-local")])
+                {
+                    if program.exists() {
+                        host.sh(&format!("cp {} /tmp/peers/", lab.send(&program)));
+                    }
+                }
+                let peers = if peers.is_some() { "--peers /tmp/peers" } else { "" };
+                (lab, host, format!("/tmp/load probe {name} --ours /usr/local/bin {peers}"))
+            }
+        };
+        let output = host.within(PROBE_LIMIT).run(&command);
+        drop(lab);
+        eprint!("{}", output.stderr);
+        serde_json::from_str(&output.stdout).with_context(|| format!("measuring {name} failed"))
+    }
+
+    /// Takes the measurements, here.
+    pub(crate) fn probe(self, programs: &Programs) -> Result<Table> {
+        let mut table = Table::default();
+        match self {
+            Self::Multus => multus::measure(programs, &mut table),
+            Self::Lease => lease::measure(programs, &mut table),
+            Self::Sriov => sriov::measure(programs, &mut table),
+            Self::Sriovdp => sriovdp::measure(programs, &mut table),
+        }?;
+        Ok(table)
+    }
+}
+
+/// A field such as `Pss:` of a process's memory totals, in KiB.
+fn memory(pid: u32, field: &str) -> Result<f64> {
+    let totals = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+    let line = totals.lines().find_map(|line| line.strip_prefix(field));
+    Ok(line.context("no such field")?.trim_end_matches("kB").trim().parse()?)
+}
