@@ -1,1 +1,33 @@
-//! A CNI plugin that attaches a pod to several networks.
+//! A CNI plugin that attaches a pod to several networks, each through that network's own plugins.
+//!
+//! ADD first makes a plan: it reads the pod, its networks and its devices, and refuses what cannot
+//! work. It then writes a [`Record`] of the delegates and runs them in order. One routine undoes
+//! a record, for a failed ADD, DEL, GC and [`Store::release`], and it needs only the disk.
+//!
+//! [`Multus`] takes the call as values and keeps no state in memory, so a daemon can serve it too.
+
+mod api;
+mod config;
+mod default_route;
+mod delegate;
+mod dialect2018;
+mod logging;
+mod network_status;
+mod plan;
+mod readiness;
+mod selection;
+mod state;
+mod verbs;
+
+pub use delegate::{Delegate, Device};
+pub use network_status::NETWORK_STATUS_ANNOTATION;
+pub use selection::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection, parse_networks};
+pub use state::{Record, Store};
+pub use verbs::Multus;
+
+type Result<T> = std::result::Result<T, ferrule_cni::Error>;
+
+/// A fault in what an administrator or a pod's owner wrote.
+fn invalid(message: impl std::fmt::Display) -> ferrule_cni::Error {
+    ferrule_cni::Error::new(ferrule_cni::Code::INVALID_CONFIG, message)
+}

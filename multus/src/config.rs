@@ -1,0 +1,205 @@
+//! The plugin's own config.
+
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ferrule_json::{Object, UnknownKey, empty_as_none};
+use ferrule_kubelet::KubeletDir;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::logging::Rotation;
+use crate::{Result, Store, invalid};
+
+/// In Go an empty string is an absent key, so the optional texts here read `""` as None.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Config {
+    pub(crate) delegates: Vec<Value>,
+    #[serde(deserialize_with = "empty_as_none")]
+    pub(crate) cluster_network: Option<String>,
+    pub(crate) default_networks: Vec<String>,
+    #[serde(rename = "auxiliaryCNIChainName", deserialize_with = "empty_as_none")]
+    pub(crate) auxiliary_chain: Option<ferrule_cni::NetworkName>,
+    pub(crate) runtime_config: Object,
+
+    #[serde(deserialize_with = "empty_as_none")]
+    pub(crate) kubeconfig: Option<PathBuf>,
+    #[serde(deserialize_with = "empty_as_none")]
+    multus_namespace: Option<String>,
+    system_namespaces: Option<Vec<String>>,
+    namespace_isolation: bool,
+    #[serde(deserialize_with = "comma_list")]
+    global_namespaces: Vec<String>,
+
+    #[serde(deserialize_with = "empty_as_none")]
+    cni_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "empty_as_none")]
+    conf_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "empty_as_none")]
+    bin_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "empty_as_none")]
+    kubelet_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "empty_as_none")]
+    device_info_dir: Option<PathBuf>,
+    #[serde(rename = "readinessindicatorfile", deserialize_with = "empty_as_none")]
+    pub(crate) readiness_file: Option<PathBuf>,
+
+    api_timeout: Option<NonZeroU16>,
+    delegate_timeout: Option<NonZeroU16>,
+    readiness_timeout: Option<NonZeroU16>,
+
+    #[serde(deserialize_with = "empty_as_none")]
+    pub(crate) log_level: Option<String>,
+    #[serde(deserialize_with = "empty_as_none")]
+    pub(crate) log_file: Option<PathBuf>,
+    pub(crate) log_to_stderr: Option<bool>,
+    pub(crate) log_options: Rotation,
+}
+
+/// Reads `"a, b"`, which is upstream's form, or `["a", "b"]`.
+fn comma_list<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Vec<String>, D::Error> {
+    let items = match Value::deserialize(deserializer)? {
+        Value::String(text) => vec![text],
+        list => ferrule_json::from_value(&list).map_err(serde::de::Error::custom)?,
+    };
+    let names = items.iter().flat_map(|item| item.split(',')).map(str::trim);
+    Ok(names.filter(|name| !name.is_empty()).map(str::to_owned).collect())
+}
+
+impl Config {
+    /// Half of the four minutes that the kubelet gives a sandbox, which leaves time to undo.
+    pub(crate) const DELEGATE_TIMEOUT: Duration = Duration::from_secs(120);
+
+    /// Also returns the keys that look misspelt.
+    pub(crate) fn read(config: &Value) -> Result<(Self, Vec<UnknownKey>)> {
+        let (config, mut unknown) = ferrule_json::from_value_with_unknown(config)?;
+        unknown.retain(|key| key.suggestion.is_some());
+        Ok((config, unknown))
+    }
+
+    pub(crate) fn multus_namespace(&self) -> &str {
+        self.multus_namespace.as_deref().unwrap_or("kube-system")
+    }
+
+    pub(crate) fn is_system_namespace(&self, namespace: &str) -> bool {
+        self.system_namespaces
+            .as_ref()
+            .map_or(namespace == "kube-system", |all| all.iter().any(|one| one == namespace))
+    }
+
+    /// Refuses a network that namespace isolation puts out of a pod's reach.
+    pub(crate) fn check_isolation(&self, pod_namespace: &str, namespace: &str) -> Result<()> {
+        let is_global = match self.global_namespaces.as_slice() {
+            [] => namespace == "default",
+            global => global.iter().any(|one| one == namespace),
+        };
+        if !self.namespace_isolation || namespace == pod_namespace || is_global {
+            return Ok(());
+        }
+        Err(invalid(format_args!(
+            "namespace isolation enabled: a pod in {pod_namespace} may not use a network of {namespace}; \
+             define the network in {pod_namespace}, or add {namespace} to globalNamespaces"
+        )))
+    }
+
+    pub(crate) fn store(&self) -> Store {
+        self.cni_dir.as_ref().map_or_else(Store::default, Store::new)
+    }
+
+    pub(crate) fn conf_dir(&self) -> &Path {
+        self.conf_dir.as_deref().unwrap_or(Path::new("/etc/cni/multus/net.d"))
+    }
+
+    /// `binDir`, then the caller's `CNI_PATH`.
+    pub(crate) fn plugin_path(&self, cni_path: &[PathBuf]) -> Vec<PathBuf> {
+        let first = self.bin_dir.clone().unwrap_or_else(|| "/opt/cni/bin".into());
+        let rest = cni_path.iter().filter(|&dir| *dir != first).cloned();
+        std::iter::once(first.clone()).chain(rest).collect()
+    }
+
+    pub(crate) fn kubelet_dir(&self) -> KubeletDir {
+        self.kubelet_dir.as_ref().map_or_else(KubeletDir::default, KubeletDir::new)
+    }
+
+    /// Where device plugins write their device-info files, and where the attachments' copies go.
+    pub(crate) fn device_info_dirs(&self) -> (PathBuf, PathBuf) {
+        use ferrule_pci::device_info::{CNI_DIR, PLUGIN_DIR};
+        self.device_info_dir
+            .as_ref()
+            .map_or((PLUGIN_DIR.into(), CNI_DIR.into()), |dir| (dir.join("dp"), dir.join("cni")))
+    }
+
+    pub(crate) fn api_timeout(&self) -> Duration {
+        self.api_timeout.map_or(Duration::from_secs(30), seconds)
+    }
+
+    pub(crate) fn delegate_timeout(&self) -> Duration {
+        self.delegate_timeout.map_or(Self::DELEGATE_TIMEOUT, seconds)
+    }
+
+    pub(crate) fn readiness_timeout(&self) -> Duration {
+        self.readiness_timeout.map_or(Duration::from_secs(45), seconds)
+    }
+}
+
+fn seconds(count: NonZeroU16) -> Duration {
+    Duration::from_secs(count.get().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(config: Value) -> Config {
+        Config::read(&config).unwrap().0
+    }
+
+    #[test]
+    fn isolation_admits_the_pods_own_and_the_global_namespaces() {
+        let admitted = |config: Value| {
+            let config = read(config);
+            ["own", "default", "a", "b"]
+                .map(|namespace| config.check_isolation("own", namespace).is_ok())
+        };
+        assert_eq!(admitted(json!({})), [true; 4]);
+        assert_eq!(
+            admitted(json!({"namespaceIsolation": "true", "globalNamespaces": ""})),
+            [true, true, false, false]
+        );
+        for global in [json!("a , b"), json!(["a", "b"])] {
+            let config = json!({"NamespaceIsolation": true, "globalNamespaces": global});
+            assert_eq!(admitted(config), [true, false, true, true]);
+        }
+    }
+
+    #[test]
+    fn empty_texts_keep_the_defaults() {
+        let config = read(
+            json!({"kubeconfig": "", "binDir": "", "multusNamespace": null, "clusterNetwork": ""}),
+        );
+        assert_eq!((&config.kubeconfig, &config.cluster_network), (&None, &None));
+        assert_eq!(config.multus_namespace(), "kube-system");
+        assert_eq!(
+            config.plugin_path(&["/x".into(), "/opt/cni/bin".into()]),
+            ["/opt/cni/bin", "/x"].map(Path::new)
+        );
+    }
+
+    #[test]
+    fn only_near_misses_are_reported() {
+        let config = json!({"type": "multus", "name": "m", "cniVersion": "1.0.0", "capabilities": {}, "cniConf": "/x",
+            "retryDeleteOnError": true, "prevResult": {}, "namespace_isolation": true});
+        let unknown = Config::read(&config).unwrap().1;
+        let unknown: Vec<_> = unknown.iter().map(ToString::to_string).collect();
+        assert_eq!(
+            unknown,
+            [r#"unknown key "namespace_isolation"; did you mean "namespaceIsolation"?"#]
+        );
+    }
+}

@@ -1,0 +1,57 @@
+//! One network of one sandbox, ready to be run.
+
+use std::fmt;
+use std::path::Path;
+
+use ferrule_cni::{IfName, Network};
+use ferrule_json::Object;
+
+/// The capability that tells a plugin where its device-info file is.
+pub(crate) const DEVICE_INFO_FILE: &str = "CNIDeviceInfoFile";
+
+/// One attachment of a sandbox. It displays as its network, interface and device.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Delegate {
+    /// The name in `network-status`: `namespace/name` of the definition, else the config's name.
+    pub name: String,
+    /// The interface in the pod.
+    pub ifname: IfName,
+    /// The device that the kubelet gave for it.
+    pub device: Option<Device>,
+    /// The config, with the device and `cni-args` in it.
+    pub(crate) network: Network,
+    /// None in a record that upstream wrote, which has no place for them.
+    pub(crate) capabilities: Option<Object>,
+    /// Set if its ADD failed: how many DELs have failed since.
+    pub(crate) failed_undos: Option<u8>,
+}
+
+/// A device from a device plugin.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Device {
+    /// Its ID, which for a VF is the PCI address.
+    pub id: String,
+    /// Its resource, such as `intel.com/sriov`.
+    pub resource: String,
+}
+
+impl Delegate {
+    /// The device-info file that was made for this attachment.
+    pub(crate) fn device_info_file(&self) -> Option<&Path> {
+        self.device.as_ref()?;
+        self.capabilities.as_ref()?.get(DEVICE_INFO_FILE)?.as_str().map(Path::new)
+    }
+
+    /// The config's `name`, which plugins key their state by.
+    pub(crate) fn config_name(&self) -> &str {
+        self.network.name.as_ref().map_or("", |name| name.as_str())
+    }
+}
+
+impl fmt::Display for Delegate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "network {:?} ({}", self.name, self.ifname)?;
+        self.device.iter().try_for_each(|device| write!(f, ", device {}", device.id))?;
+        f.write_str(")")
+    }
+}

@@ -1,0 +1,167 @@
+//! Which of the pod's devices each network gets.
+
+use std::time::Duration;
+
+use ferrule_cni::{Code, Error};
+use ferrule_kubelet::{Checkpoint, Devices, KubeletDir, PodResources};
+
+use super::Wanted;
+use crate::api::Pod;
+use crate::{Device, Result, invalid};
+
+const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// One entry for each network. The kubelet is asked only if some network needs a device.
+pub(super) async fn assign(
+    all: &[Wanted],
+    pod: Option<&Pod>,
+    kubelet: &KubeletDir,
+) -> Result<Vec<Option<Device>>> {
+    let needs_device =
+        |wanted: &Wanted| wanted.resource.is_some() || wanted.selection.device_id.is_some();
+    match pod {
+        Some(pod) if all.iter().any(needs_device) => {
+            share(all, &held_by(pod, kubelet).await?, |resource| pod.requests(resource))
+        }
+        _ => Ok(vec![None; all.len()]),
+    }
+}
+
+/// From the pod-resources API, else the checkpoint. A failure is never taken for "no devices".
+async fn held_by(pod: &Pod, kubelet: &KubeletDir) -> Result<Devices> {
+    let socket = kubelet.pod_resources_socket();
+    let mut failure = None;
+    if socket.exists() {
+        match PodResources::new(&socket, KUBELET_TIMEOUT)
+            .get(&pod.metadata.namespace, &pod.metadata.name)
+            .await
+        {
+            Ok(Some(devices)) => return Ok(devices),
+            Ok(None) => failure = Some("the kubelet does not know this pod".to_owned()),
+            Err(error) => failure = Some(error.to_string()),
+        }
+    }
+    let stored = Checkpoint::read(&kubelet.checkpoint())
+        .map(|mut checkpoint| checkpoint.pods.remove(pod.uid_on_node()));
+    let cause = match (stored, failure) {
+        (Ok(Some(devices)), _) => return Ok(devices),
+        (Ok(None), None) => return Ok(Devices::new()),
+        (_, Some(failure)) => failure,
+        (Err(error), None) => {
+            format!("there is no {}, and {error}; check \"kubeletDir\"", socket.display())
+        }
+    };
+    Err(Error::new(Code::TRY_AGAIN, format_args!("cannot learn the pod's devices: {cause}")))
+}
+
+/// A network that names a `deviceID` gets that one. The others take what is left, lowest ID first.
+fn share(
+    all: &[Wanted],
+    held: &Devices,
+    requests: impl Fn(&str) -> Result<bool>,
+) -> Result<Vec<Option<Device>>> {
+    let of_resource = |(resource, ids): (&String, &Vec<String>)| {
+        ids.iter()
+            .map(|id| Device { id: id.clone(), resource: resource.clone() })
+            .collect::<Vec<_>>()
+    };
+    let mut free: Vec<Device> = held.iter().flat_map(of_resource).collect();
+    let mut take = |resource: Option<&str>, id: Option<&str>| {
+        let fits = |device: &Device| {
+            resource.is_none_or(|resource| resource == device.resource)
+                && id.is_none_or(|id| id == device.id)
+        };
+        free.iter().position(fits).map(|index| free.remove(index))
+    };
+
+    let mut devices = vec![None; all.len()];
+    for (wanted, device) in all.iter().zip(&mut devices) {
+        if let Some(id) = &wanted.selection.device_id {
+            *device = Some(
+                take(wanted.resource.as_deref(), Some(id)).ok_or_else(|| not_held(wanted, id))?,
+            );
+        }
+    }
+    for (wanted, device) in all.iter().zip(&mut devices).filter(|(_, device)| device.is_none()) {
+        let Some(resource) = &wanted.resource else { continue };
+        *device = take(Some(resource), None);
+        let count = held.get(resource).map_or(0, Vec::len);
+        // Some resources only steer scheduling, such as a marker for a bridge, and have no devices.
+        if device.is_none() && (count > 0 || !requests(resource)?) {
+            let users = all.iter().filter(|other| other.resource.as_ref() == Some(resource));
+            let needed = users.count().max(count + 1);
+            return Err(invalid(format_args!(
+                "network {:?} needs a device of {resource}, and the pod has {count} for the {needed} it needs; \
+                 set `{resource}: {needed}` in a container's resources.limits",
+                wanted.name()
+            )));
+        }
+    }
+    Ok(devices)
+}
+
+fn not_held(wanted: &Wanted, id: &str) -> Error {
+    let name = wanted.name();
+    invalid(format_args!(
+        "network {name:?}: deviceID {id:.64} is not a free device of this pod for this network"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrule_cni::Network;
+
+    use super::*;
+
+    /// Each network is `resource`, `resource=deviceID` or `=deviceID`. The pod also requests `marker`.
+    fn shared(networks: &[&str]) -> Result<Vec<String>> {
+        let wanted = |text: &&str| {
+            let (resource, id) =
+                text.split_once('=').map_or((*text, None), |(resource, id)| (resource, Some(id)));
+            let mut wanted = Wanted::new(
+                Network::from_json(&serde_json::json!({"name": "n", "type": "t"})).unwrap(),
+            );
+            wanted.resource = (!resource.is_empty()).then(|| resource.to_owned());
+            wanted.selection.device_id = id.map(str::to_owned);
+            wanted
+        };
+        let held = Devices::from([
+            ("a".into(), vec!["a1".into(), "a2".into()]),
+            ("b".into(), vec!["b1".into()]),
+        ]);
+        let all: Vec<_> = networks.iter().map(wanted).collect();
+        let devices = share(&all, &held, |resource| Ok(resource != "forgotten"))?;
+        Ok(devices
+            .into_iter()
+            .map(|device| device.map(|device| device.id).unwrap_or_default())
+            .collect())
+    }
+
+    #[test]
+    fn devices_go_out_in_order_after_the_named_ones() {
+        assert_eq!(shared(&["", "a", "b", "a", "marker"]).unwrap(), ["", "a1", "b1", "a2", ""]);
+        assert_eq!(shared(&["a", "a=a1", "=b1"]).unwrap(), ["a2", "a1", "b1"]);
+    }
+
+    #[test]
+    fn a_shortage_names_the_resource_and_the_count_to_request() {
+        for (networks, fix) in [
+            (&["a", "a", "a"][..], "`a: 3`"),
+            (&["forgotten"], "`forgotten: 1`"),
+            (&["b", "=b1"], "`b: 2`"),
+        ] {
+            let error = shared(networks).unwrap_err().to_string();
+            assert!(error.contains(fix), "{error}");
+        }
+    }
+
+    #[test]
+    fn only_the_pods_own_devices_can_be_named_and_each_once() {
+        for networks in [&["=other"][..], &["a=b1"], &["a=a1", "=a1"]] {
+            assert!(
+                shared(networks).unwrap_err().to_string().contains("not a free device"),
+                "{networks:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `<cniDir>/results/`: each delegate's result, in the format of libcni's cache.
+//!
+//! DEL and CHECK take `prevResult` from here. The files also hold enough to stand in for a lost record.
+
+use std::path::{Path, PathBuf};
+
+use ferrule_cni::{AddResult, Args, ContainerId, IfName, files};
+use ferrule_json::{Object, empty_as_none};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::record::{decode_config, encode_config, parse};
+use super::{FILE_MODE, MAX_FILE_BYTES, Record, Sandbox, Store, file_names};
+use crate::{Delegate, Device, Result};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cached {
+    container_id: ContainerId,
+    if_name: IfName,
+    config: String,
+    #[serde(default, deserialize_with = "empty_as_none")]
+    netns: Option<PathBuf>,
+    #[serde(default)]
+    cni_args: Args,
+    #[serde(default)]
+    capability_args: Object,
+}
+
+impl Store {
+    pub(crate) fn save_result(
+        &self,
+        record: &Record,
+        delegate: &Delegate,
+        result: &AddResult,
+    ) -> Result<()> {
+        let cached = json!({
+            "kind": "cniCacheV1",
+            "containerId": record.container_id,
+            "config": encode_config(&delegate.network),
+            "ifName": delegate.ifname,
+            "networkName": delegate.config_name(),
+            "netns": record.sandbox.netns,
+            "cniArgs": record.sandbox.args,
+            "capabilityArgs": delegate.capabilities,
+            "result": result.to_json(delegate.network.version.unwrap_or_default()),
+        });
+        files::replace(
+            &self.result_path(&record.container_id, delegate),
+            cached.to_string().as_bytes(),
+            FILE_MODE,
+        )
+    }
+
+    /// What the delegate's ADD returned, unless that is missing or damaged.
+    pub fn result(&self, container: &ContainerId, delegate: &Delegate) -> Option<AddResult> {
+        let cached = read(&self.result_path(container, delegate))?;
+        // An old libcni stored the bare result.
+        AddResult::from_json(if cached.get("kind").is_some() {
+            cached.get("result")?
+        } else {
+            &cached
+        })
+        .ok()
+    }
+
+    pub(super) fn result_path(&self, container: &ContainerId, delegate: &Delegate) -> PathBuf {
+        self.results_dir().join(format!(
+            "{}-{container}-{}",
+            delegate.config_name(),
+            delegate.ifname
+        ))
+    }
+
+    pub(super) fn results_dir(&self) -> PathBuf {
+        self.dir.join("results")
+    }
+
+    pub(super) fn cached_containers(&self) -> Result<Vec<ContainerId>> {
+        let dir = self.results_dir();
+        Ok(file_names(&dir)?
+            .filter_map(|name| Some(Cached::read(&dir.join(name))?.container_id))
+            .collect())
+    }
+
+    /// A record made from the sandbox's cached results, oldest first.
+    pub(super) fn rebuild(&self, container: &ContainerId) -> Result<Record> {
+        let (dir, infix) = (self.results_dir(), format!("-{container}-"));
+        let mut paths: Vec<_> = file_names(&dir)?
+            .filter(|name| name.contains(&infix))
+            .map(|name| dir.join(name))
+            .collect();
+        paths.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
+        let delegate = |path: &PathBuf| {
+            let cached = Cached::read(path).filter(|cached| cached.container_id == *container)?;
+            let network = decode_config(&cached.config)?;
+            let id = cached.capability_args.get("deviceID").and_then(Value::as_str);
+            let delegate = Delegate {
+                name: network.name.as_ref()?.to_string(),
+                ifname: cached.if_name,
+                device: id.map(|id| Device { id: id.to_owned(), resource: String::new() }),
+                network,
+                capabilities: None,
+                failed_undos: None,
+            };
+            // Or undoing it would not remove the file, and it would be found for ever.
+            (self.result_path(container, &delegate) == *path).then_some(delegate)
+        };
+        Ok(Record::new(container, Sandbox::default(), paths.iter().filter_map(delegate).collect()))
+    }
+
+    /// Adds what upstream keeps only here.
+    pub(super) fn complete_from_cache(&self, record: &mut Record) {
+        for delegate in
+            record.delegates.iter_mut().filter(|delegate| delegate.capabilities.is_none())
+        {
+            let Some(cached) = Cached::read(&self.result_path(&record.container_id, delegate))
+            else {
+                continue;
+            };
+            delegate.capabilities = Some(cached.capability_args);
+            if record.sandbox.netns.is_none() {
+                record.sandbox.netns = cached.netns;
+                record.sandbox.args = cached.cni_args;
+            }
+        }
+    }
+}
+
+impl Cached {
+    fn read(path: &Path) -> Option<Self> {
+        ferrule_json::from_value(&read(path)?).ok()
+    }
+}
+
+fn read(path: &Path) -> Option<Value> {
+    parse(&files::read(path, MAX_FILE_BYTES).ok()??)
+}
