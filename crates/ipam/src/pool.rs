@@ -1,0 +1,198 @@
+use std::net::IpAddr;
+use std::path::Path;
+
+use ferrule_cni::{AddResult, Code, Dns, Error, IpConfig, Request, Route, Version};
+use ferrule_json::UnknownKey;
+use ipnet::IpNet;
+
+use crate::config::{self, Network};
+use crate::range::{RangeSet, overlap};
+use crate::{NODE_RANGES, Owner, Store, invalid, nodes, resolv};
+
+/// The addresses that a request may be given on this node.
+#[derive(Debug)]
+pub struct Pool {
+    store: Store,
+    /// Each set, with the address that was asked for in it.
+    sets: Vec<(RangeSet, Option<IpAddr>)>,
+    routes: Vec<Route>,
+    dns: Dns,
+    near_misses: Vec<UnknownKey>,
+}
+
+/// Why no lease was made. Nothing is held afterwards.
+#[derive(Debug, thiserror::Error)]
+pub enum LeaseError {
+    /// A set is full or a requested address is taken, so releasing dead attachments may help.
+    #[error("{0}")]
+    Taken(String),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] Error),
+}
+
+impl From<LeaseError> for Error {
+    fn from(error: LeaseError) -> Self {
+        match error {
+            LeaseError::Taken(message) => Self::new(Code::TRY_AGAIN, message),
+            LeaseError::Store(error) => error,
+        }
+    }
+}
+
+impl Pool {
+    /// Reads and checks a request whose `ipam.type` this crate [`serves`](crate::serves).
+    /// `node_name_file` is normally [`NODE_NAME_FILE`](crate::NODE_NAME_FILE).
+    pub fn new(request: &Request, node_name_file: &Path) -> Result<Self, Error> {
+        let (network, mut near_misses): (Network, _) =
+            ferrule_json::from_value_with_unknown(&request.config)?;
+        near_misses.retain(|key| {
+            key.suggestion.is_some() && key.path.to_ascii_lowercase().starts_with("ipam.")
+        });
+        let checked = || {
+            let sets = with_requested(
+                sets(&network, request.version, node_name_file)?,
+                network.requested(&request.args)?,
+            )?;
+            Ok((
+                sets,
+                network
+                    .ipam
+                    .resolv_conf
+                    .as_deref()
+                    .map(resolv::read)
+                    .transpose()?
+                    .unwrap_or_default(),
+            ))
+        };
+        let (sets, dns) = checked()
+            .map_err(|error: Error| near_misses.iter().fold(error.context("ipam"), Error::and))?;
+        let store = Store::of_network(network.ipam.data_dir.as_deref(), request.name.as_ref());
+        Ok(Self { store, sets, routes: network.ipam.routes, dns, near_misses })
+    }
+
+    /// Where its leases are.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Keys of `ipam` that were ignored but look like known ones.
+    pub fn near_misses(&self) -> &[UnknownKey] {
+        &self.near_misses
+    }
+
+    /// Takes one address from each set, or none at all.
+    ///
+    /// It does not read other leases, so it is for the caller to know that `owner` has none yet.
+    pub fn lease(&self, owner: &Owner) -> Result<AddResult, LeaseError> {
+        let _lock = self.store.lock()?;
+        let mut ips = Vec::new();
+        if let Err(error) = self.reserve(owner, &mut ips) {
+            ips.iter().try_for_each(|ip| self.store.unreserve(ip.address.addr()))?;
+            return Err(error);
+        }
+        Ok(AddResult {
+            ips,
+            routes: self.routes.clone(),
+            dns: self.dns.clone(),
+            interfaces: Vec::new(),
+        })
+    }
+
+    /// Confirms that each set has an address that is free, or that `reclaimable` accepts.
+    pub fn check_room(
+        &self,
+        mut reclaimable: impl FnMut(IpAddr) -> bool,
+    ) -> Result<(), LeaseError> {
+        for (index, (set, _)) in self.sets.iter().enumerate() {
+            let addresses = || set.after(self.store.last_reserved(index)).map(|(_, ip)| ip);
+            if !addresses().any(|ip| self.store.is_free(ip)) && !addresses().any(&mut reclaimable) {
+                return Err(full(set));
+            }
+        }
+        Ok(())
+    }
+
+    fn reserve(&self, owner: &Owner, ips: &mut Vec<IpConfig>) -> Result<(), LeaseError> {
+        for (index, (set, requested)) in self.sets.iter().enumerate() {
+            let (range, ip) = match *requested {
+                None => self
+                    .store
+                    .reserve(owner, set.after(self.store.last_reserved(index)))?
+                    .ok_or_else(|| full(set))?,
+                Some(ip) => self
+                    .store
+                    .reserve(owner, set.range_of(ip).map(|range| (range, ip)).into_iter())?
+                    .ok_or_else(|| {
+                        LeaseError::Taken(format!(
+                            "requested IP address {ip} is not available in range set {set}"
+                        ))
+                    })?,
+            };
+            let address = IpNet::new_assert(ip, range.subnet.prefix_len());
+            ips.push(IpConfig { interface: None, address, gateway: Some(range.gateway) });
+            self.store.set_last_reserved(index, ip)?;
+        }
+        Ok(())
+    }
+}
+
+fn full(set: &RangeSet) -> LeaseError {
+    LeaseError::Taken(format!(
+        "no IP addresses available in range set: {set}; widen it, or look for leaked leases with `ferrule doctor`"
+    ))
+}
+
+/// All sets, in the order that numbers their `last_reserved_ip` files.
+fn sets(
+    network: &Network,
+    version: Version,
+    node_name_file: &Path,
+) -> Result<Vec<RangeSet>, Error> {
+    let ipam = &network.ipam;
+    let mut sets = config::sets("runtimeConfig.ipRanges", &network.runtime_config.ip_ranges)?;
+    sets.extend(match (ipam.kind == NODE_RANGES, &ipam.nodes) {
+        (true, _) => nodes::share(ipam, &nodes::node_name(node_name_file)?)?,
+        (false, None) => ipam.sets()?,
+        (false, Some(_)) => {
+            return Err(invalid(format_args!("\"nodes\" needs the type \"{NODE_RANGES}\"")));
+        }
+    });
+    if sets.is_empty() {
+        return Err(invalid("no IP ranges specified; give \"subnet\" or \"ranges\""));
+    }
+    if let Some([(_, a), (_, b)]) = overlap(sets.iter().flat_map(RangeSet::ranges).enumerate()) {
+        return Err(invalid(format_args!("ranges {a} and {b} overlap")));
+    }
+    let v4 = sets.iter().filter(|set| set.is_ipv4()).count();
+    if version < Version::V0_3_0 && v4.max(sets.len() - v4) > 1 {
+        return Err(invalid(format_args!(
+            "CNI version {version} has room for only one address of each family"
+        )));
+    }
+    Ok(sets)
+}
+
+fn with_requested(
+    sets: Vec<RangeSet>,
+    requested: Vec<IpAddr>,
+) -> Result<Vec<(RangeSet, Option<IpAddr>)>, Error> {
+    let mut sets: Vec<_> = sets.into_iter().map(|set| (set, None)).collect();
+    for ip in requested {
+        let Some((set, slot)) = sets.iter_mut().find(|(set, _)| set.range_of(ip).is_some()) else {
+            let all = sets.iter().map(|(set, _)| set.to_string()).collect::<Vec<_>>().join(", ");
+            return Err(invalid(format_args!(
+                "the requested IP {ip} is outside this node's ranges: {all}"
+            )));
+        };
+        if set.range_of(ip).is_some_and(|range| range.gateway == ip) {
+            return Err(invalid(format_args!("the requested IP {ip} is the subnet's gateway")));
+        }
+        if let Some(other) = slot.replace(ip) {
+            return Err(invalid(format_args!(
+                "{other} and {ip} are both requested, but range set {set} gives one address"
+            )));
+        }
+    }
+    Ok(sets)
+}
