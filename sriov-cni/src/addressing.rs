@@ -1,0 +1,198 @@
+//! The pod's end: an interface that is up, with its addresses and routes.
+
+use std::fs;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use ferrule_cni::log::Log;
+use ferrule_cni::{AddResult, Code, Error};
+use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic};
+
+use crate::announce::Announcer;
+use crate::config::Options;
+use crate::netdev;
+use crate::node::Step;
+
+/// A VF's carrier follows a handshake with its PF, and an announcement before that is lost.
+const CARRIER_DEADLINE: Duration = Duration::from_secs(1);
+/// Duplicate address detection takes up to two seconds where it cannot be optimistic.
+const DAD_DEADLINE: Duration = Duration::from_secs(5);
+const SCOPE_LINK: u8 = 253;
+
+/// The pod's namespace, with a socket in it.
+pub(crate) struct Pod {
+    pub netns: Netns,
+    pub id: NetnsId,
+    pub netlink: Netlink,
+    /// Its links before ours came.
+    pub links: Vec<Link>,
+}
+
+impl Pod {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let open = || {
+            let netns = Netns::open(path)?;
+            let netlink = Netlink::open_in(&netns)?;
+            Ok(Self { id: netns.id()?, links: netlink.links()?, netlink, netns })
+        };
+        open().map_err(|error: ferrule_link::Error| {
+            Error::new(Code::INVALID_NETNS, error).context("CNI_NETNS")
+        })
+    }
+
+    /// Brings up the link that has just arrived as `ifname`.
+    pub(crate) fn bring_up(&self, ifname: &str, options: &Options) -> Result<Link, Error> {
+        let link =
+            self.netlink.link_by_name(ifname).step(format_args!("find {ifname} in the pod"))?;
+        self.switch(&[
+            ("ipv4", ifname, "arp_notify", "1"),
+            ("ipv6", ifname, "ndisc_notify", "1"),
+            ("ipv6", ifname, "optimistic_dad", "1"),
+        ])?;
+        if let Some(mtu) = options.mtu.filter(|&mtu| mtu != link.mtu) {
+            let set = self.netlink.set_link(link.index, LinkChange::new().mtu(mtu));
+            set.map_err(|error| {
+                let driver = self.netlink.driver_info(ifname).unwrap_or_default().driver;
+                Error::new(
+                    Code::UNSUPPORTED_FIELD,
+                    format_args!("cannot set mtu {mtu} (driver {driver}): {error}"),
+                )
+            })?;
+        }
+        if let Some(mac) = options.mac.filter(|mac| link.mac != Some(mac.0)) {
+            netdev::set_mac(&self.netlink, &link, mac, None)?;
+        }
+        netdev::set_up(&self.netlink, &link, true)?;
+        Ok(link)
+    }
+
+    /// Writes sysctls, each of which a kernel may lack. What depends on one then says so itself.
+    fn switch(&self, sysctls: &[(&str, &str, &str, &str)]) -> Result<(), Error> {
+        let write = || {
+            for (family, link, name, value) in sysctls {
+                let _ = fs::write(format!("/proc/sys/net/{family}/conf/{link}/{name}"), value);
+            }
+        };
+        self.netns.run(write).step("set the pod's sysctls")
+    }
+
+    pub(crate) fn configure(&self, link: &Link, result: &AddResult) -> Result<(), Error> {
+        if has_ipv6(result) {
+            let name = link.name.as_str();
+            self.switch(&[
+                ("ipv6", "lo", "disable_ipv6", "0"),
+                ("ipv6", name, "disable_ipv6", "0"),
+                ("ipv6", name, "keep_addr_on_down", "1"),
+            ])?;
+        }
+        for ip in &result.ips {
+            self.netlink
+                .add_address(link.index, ip.address)
+                .step(format_args!("add the address {}", ip.address))?;
+        }
+        for route in &result.routes {
+            let route = kernel_route(route, result, link.index);
+            match self.netlink.add_route(&route) {
+                // DHCP servers give the default route twice, as a router and as a classless route.
+                Err(error) if error.errno() == Some(Errno::EXIST) => {}
+                added => added.map_err(|error| {
+                    let via =
+                        route.gateway.map(|gateway| format!(" via {gateway}")).unwrap_or_default();
+                    Error::new(
+                        Code::INVALID_CONFIG,
+                        format_args!("cannot add the route to {}{via}: {error}", route.destination),
+                    )
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until the addresses can be used, then tells the neighbours, who may remember another
+    /// pod's MAC for them. Returns the link as it then is.
+    pub(crate) fn settle(
+        &self,
+        link: &Link,
+        result: &AddResult,
+        expect_carrier: bool,
+        log: &Log,
+    ) -> Result<Link, Error> {
+        const STEP: &str = "wait for the interface";
+        let read = || self.netlink.link(link.index).step(STEP);
+        if result.ips.is_empty() {
+            return read();
+        }
+        let open = || (Monitor::open(&[Topic::Links, Topic::Addresses]), Announcer::open());
+        let (monitor, announcer) = self.netns.run(open).step(STEP)?;
+        let mut monitor = monitor.step(STEP)?;
+
+        let deadline =
+            Instant::now() + if expect_carrier { CARRIER_DEADLINE } else { Duration::ZERO };
+        let mut link = read()?;
+        while !(link.carrier && link.running) {
+            if monitor.next_before(deadline).step(STEP)?.is_none() {
+                log.warning(format_args!(
+                    "{} has no carrier, so its addresses were not announced",
+                    link.name
+                ));
+                return Ok(link);
+            }
+            link = read()?;
+        }
+        let deadline = Instant::now() + DAD_DEADLINE;
+        while has_ipv6(result)
+            && self.is_tentative(&link, result)?
+            && monitor.next_before(deadline).step(STEP)?.is_some()
+        {}
+
+        let announce = |announcer: Announcer| {
+            result.ips.iter().try_for_each(|ip| announcer.announce(&link, ip.address.addr()))
+        };
+        if let Err(error) = announcer.and_then(announce) {
+            log.warning(format_args!("cannot announce the addresses of {}: {error}", link.name));
+        }
+        Ok(link)
+    }
+
+    fn is_tentative(&self, link: &Link, result: &AddResult) -> Result<bool, Error> {
+        let mut addresses = self.netlink.addresses().step("read the pod's addresses")?;
+        addresses.retain(|found| {
+            found.link == link.index && result.ips.iter().any(|ip| ip.address == found.address)
+        });
+        match addresses.iter().find(|found| found.duplicate) {
+            Some(found) => Err(Error::new(
+                Code::TRY_AGAIN,
+                format_args!("another host on the link has {}", found.address.addr()),
+            )),
+            None => Ok(addresses.iter().any(|found| found.tentative)),
+        }
+    }
+}
+
+fn has_ipv6(result: &AddResult) -> bool {
+    result.ips.iter().any(|ip| ip.address.addr().is_ipv6())
+}
+
+/// A route of `result` as the kernel is to have it. Go writes 0 where it means unset.
+pub(crate) fn kernel_route(route: &ferrule_cni::Route, result: &AddResult, link: u32) -> Route {
+    let set = |value: Option<u32>| value.filter(|&value| value != 0);
+    let scope = route.scope.unwrap_or(0);
+    let of_family = |gateway: &IpAddr| gateway.is_ipv4() == route.dst.addr().is_ipv4();
+    let default_gateway = result
+        .ips
+        .iter()
+        .filter_map(|ip| ip.gateway)
+        .find(of_family)
+        .filter(|_| scope < SCOPE_LINK);
+    Route {
+        destination: route.dst.trunc(),
+        link,
+        gateway: route.gw.or(default_gateway).filter(|gateway| !gateway.is_unspecified()),
+        table: set(route.table).unwrap_or(Route::MAIN_TABLE),
+        priority: set(route.priority),
+        scope,
+        mtu: set(route.mtu),
+        advmss: set(route.advmss),
+    }
+}

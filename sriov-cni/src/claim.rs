@@ -1,0 +1,344 @@
+//! From a config's selector to a device that is locked, clean and fit to be given away.
+
+use std::path::Path;
+
+use ferrule_cni::{Code, Error};
+use ferrule_ipam::Lock;
+use ferrule_link::{Link, Netns};
+use ferrule_pci::{Function, device_info, is_userspace_driver};
+use ipnet::IpNet;
+
+use crate::config::Selector;
+use crate::locate::{self, Place};
+use crate::node::{Node, Step, found, invalid};
+use crate::port::Port;
+use crate::reclaim::{self, BYSTANDER_DEADLINE};
+use crate::record::{Device, Record};
+
+const SURVEY: &str = "inspect the device";
+
+/// A device that no attachment holds. Others are kept from it for as long as this lives.
+pub(crate) struct Claim {
+    pub device: Device,
+    pub lock: Lock,
+    pub port: Option<Port>,
+    /// None under a userspace driver.
+    pub link: Option<Link>,
+    /// The function's other netdevs.
+    pub siblings: Vec<String>,
+    /// The records of all other devices, which had to be read to find this one's.
+    pub bystanders: Vec<Record>,
+}
+
+/// `netns` is the path of the namespace that asks.
+pub(crate) async fn claim(
+    node: &Node<'_>,
+    selector: &Selector,
+    netns: &Path,
+) -> Result<Claim, Error> {
+    match selector {
+        Selector::Function(address) => {
+            claim_function(node, &node.sriov.sysfs.function(*address).step(SURVEY)?, netns).await
+        }
+        Selector::Link(master) => claim_link(node, master, netns).await,
+        Selector::VfOf { master, vf } => claim_vf_of(node, master, *vf, netns).await,
+    }
+}
+
+async fn claim_function(
+    node: &Node<'_>,
+    function: &Function,
+    netns: &Path,
+) -> Result<Claim, Error> {
+    let lock = node.state.lock(&Device::Function(function.address()))?;
+    claim_locked(node, function, lock, netns).await
+}
+
+async fn claim_locked(
+    node: &Node<'_>,
+    function: &Function,
+    lock: Lock,
+    netns: &Path,
+) -> Result<Claim, Error> {
+    let device = Device::Function(function.address());
+    let bystanders = vacate(node, &device, &lock, netns).await?;
+    let mut siblings = function.netdevs().step(SURVEY)?;
+    let link = if siblings.is_empty() {
+        check_userspace(node, function, &device)?;
+        None
+    } else {
+        let name = if siblings.len() > 1 { function.uplink().step(SURVEY)? } else { None }
+            .unwrap_or_else(|| siblings[0].clone());
+        siblings.retain(|sibling| *sibling != name);
+        Some(
+            node.host
+                .link_by_name(&name)
+                .step(format_args!("find {name}, the netdev of {device}"))?,
+        )
+    };
+    let port = Port::of(node, function)?;
+    if let (None, Some(link)) = (&port, &link) {
+        check_unused(node, link, Some(function))?;
+    }
+    Ok(Claim { device, lock, port, link, siblings, bystanders })
+}
+
+/// A function with no netdev is fit only if a userspace driver has it, and no pod that we lost track of.
+fn check_userspace(node: &Node, function: &Function, device: &Device) -> Result<(), Error> {
+    if let Some(path) = node.state.allocation(device)?.filter(|path| Netns::open(path).is_ok()) {
+        return Err(allocated(device, &path.display().to_string()));
+    }
+    match function.driver().step(SURVEY)? {
+        Some(driver) if is_userspace_driver(&driver) => Ok(()),
+        Some(driver) => Err(Error::new(
+            Code::TRY_AGAIN,
+            format_args!(
+                "device {device} (driver {driver}) has no netdev on the host: another namespace has it, or its driver is still starting"
+            ),
+        )),
+        None => Err(invalid(format_args!(
+            "device {device} has no driver; bind it to its VF driver or to vfio-pci"
+        ))),
+    }
+}
+
+async fn claim_link(node: &Node<'_>, master: &str, netns: &Path) -> Result<Claim, Error> {
+    let look =
+        || found(node.host.link_by_name(master)).step(format_args!("find master {master:?}"));
+    let device = match look()? {
+        Some(link) => {
+            locate::pci_address(&node.host, &link).map_or(Device::Link(link.name), Device::Function)
+        }
+        // A pod has it, or had it and left it destroyed or under another name.
+        None => {
+            let mut records = node.state.records()?.into_iter();
+            let lent = records.find(|record| {
+                (record.vf.is_none() && record.master == master)
+                    || record.original.host_ifname == master
+            });
+            lent.ok_or_else(|| no_master(master))?.device()
+        }
+    };
+    let lock = node.state.lock(&device)?;
+    let bystanders = vacate(node, &device, &lock, netns).await?;
+    let link = look()?.ok_or_else(|| no_master(master))?;
+    let function = match device {
+        Device::Function(address) => Some(node.sriov.sysfs.function(address).step(SURVEY)?),
+        Device::Link(_) => None,
+    };
+    check_unused(node, &link, function.as_ref())?;
+    let mut siblings =
+        function.map(|function| function.netdevs()).transpose().step(SURVEY)?.unwrap_or_default();
+    siblings.retain(|sibling| *sibling != link.name);
+    Ok(Claim { device, lock, port: None, link: Some(link), siblings, bystanders })
+}
+
+fn no_master(master: &str) -> Error {
+    invalid(format_args!("master {master:?} does not exist on this node"))
+}
+
+/// The VFs of `master`, each at the position of its number.
+pub(crate) fn vfs_of(node: &Node, master: &str) -> Result<Vec<Function>, Error> {
+    let link =
+        found(node.host.link_by_name(master)).step(SURVEY)?.ok_or_else(|| no_master(master))?;
+    let pf = node.sriov.sysfs.function_of_netdev(&link.name).step(SURVEY)?;
+    let vfs = pf.map(|pf| pf.vfs()).transpose().step(SURVEY)?.unwrap_or_default();
+    if vfs.is_empty() {
+        return Err(invalid(format_args!(
+            "master {master} has no VFs; make some, or set \"pfOnly\" to move the link itself"
+        )));
+    }
+    Ok(vfs)
+}
+
+/// The functions that the device plugin offers. The kubelet may give one away at any moment.
+pub(crate) fn is_kubelets(node: &Node) -> Result<impl Fn(&Function) -> bool + use<>, Error> {
+    let offered = device_info::plugin_files(&node.sriov.device_info_dir)
+        .step("list the device plugin's VFs")?;
+    Ok(move |vf: &Function| offered.iter().any(|(address, _)| *address == vf.address()))
+}
+
+async fn claim_vf_of(
+    node: &Node<'_>,
+    master: &str,
+    number: Option<u32>,
+    netns: &Path,
+) -> Result<Claim, Error> {
+    let (vfs, is_kubelets) = (vfs_of(node, master)?, is_kubelets(node)?);
+    if let Some(number) = number {
+        return match vfs.get(number as usize) {
+            None => Err(invalid(format_args!(
+                "master {master} has no VF {number}: it has {}",
+                vfs.len()
+            ))),
+            Some(vf) if is_kubelets(vf) => Err(invalid(format_args!(
+                "VF {number} of {master} is in a device plugin's pool; request it as a resource, or choose another"
+            ))),
+            Some(vf) => {
+                claim_function(node, vf, netns).await.and_then(|claim| claim.unless_used(node))
+            }
+        };
+    }
+    for vf in vfs.iter().filter(|vf| !is_kubelets(vf)) {
+        if vf.netdevs().step(SURVEY)?.len() == 1
+            && let Some(lock) = node.state.lock_if_free(&Device::Function(vf.address()))?
+        {
+            match claim_locked(node, vf, lock, netns)
+                .await
+                .and_then(|claim| claim.unless_used(node))
+            {
+                Ok(claim) => return Ok(claim),
+                Err(error) => {
+                    node.log.debug(format_args!("passing over {}: {error}", vf.address()))
+                }
+            }
+        }
+    }
+    Err(no_free_vf(master, &vfs, is_kubelets))
+}
+
+pub(crate) fn no_free_vf(
+    master: &str,
+    vfs: &[Function],
+    is_kubelets: impl Fn(&Function) -> bool,
+) -> Error {
+    let (all, pooled) = (vfs.len(), vfs.iter().filter(|vf| is_kubelets(vf)).count());
+    let message = format_args!(
+        "master {master} has no free VF: of its {all}, {pooled} are in a device plugin's pools and the rest are in use"
+    );
+    Error::new(Code::TRY_AGAIN, message)
+}
+
+impl Claim {
+    fn unless_used(self, node: &Node) -> Result<Self, Error> {
+        self.link.as_ref().map_or(Ok(()), |link| check_unused(node, link, None)).map(|()| self)
+    }
+}
+
+/// Releases the device's former attachments, or fails if one lives. Returns all other records.
+async fn vacate(
+    node: &Node<'_>,
+    device: &Device,
+    lock: &Lock,
+    netns: &Path,
+) -> Result<Vec<Record>, Error> {
+    let (formers, others): (Vec<_>, _) =
+        node.state.records()?.into_iter().partition(|record| record.device() == *device);
+    for former in &formers {
+        let holds = node.state.is_holder(former)? && !former.predates(&node.boot_id);
+        if holds && !gives_way(node, former, netns)? {
+            let pod = former.ferrule.as_ref().and_then(|ours| ours.pod.as_ref());
+            return Err(allocated(
+                device,
+                &pod.map_or_else(|| former.file.clone(), |pod| format!("pod {pod}")),
+            ));
+        }
+        if holds || former.is_unfinished() || reclaim::is_dead(node, former)? {
+            match reclaim::release_other(node, former, lock, BYSTANDER_DEADLINE).await {
+                Err(error) if node.state.is_holder(former)? => return Err(error),
+                // The device is clean, and its former address is no concern of the new pod's.
+                Err(error) => node.log.warning(error),
+                Ok(()) => {}
+            }
+        }
+    }
+    Ok(others)
+}
+
+/// Whether the device's holder is over, given that a new pod has been assigned the device.
+fn gives_way(node: &Node, holder: &Record, netns: &Path) -> Result<bool, Error> {
+    if holder.is_unfinished() {
+        return Ok(true);
+    }
+    if locate::pod_netns(node, holder)?.is_some() {
+        // A path and even an inode can be used again, but then the netdev is not behind them.
+        let same_path = node.state.allocation(&holder.device())?.is_some_and(|path| path == netns);
+        return Ok(same_path
+            && matches!(
+                locate::locate_patiently(node, holder)?,
+                Place::Host(_) | Place::Destroyed
+            ));
+    }
+    Ok(match locate::locate_patiently(node, holder)? {
+        Place::NoNetdev => true,
+        place => reclaim::proves_death(&place, holder),
+    })
+}
+
+fn allocated(device: &Device, holder: &str) -> Error {
+    let kind = if matches!(device, Device::Function(_)) { "pci address" } else { "link" };
+    Error::new(
+        Code::TRY_AGAIN,
+        format_args!(
+            "{kind} {device} is already allocated to {holder}, whose namespace still exists"
+        ),
+    )
+}
+
+/// Refuses a link whose loss the host, or a pod on one of its VFs, would feel.
+fn check_unused(node: &Node, link: &Link, function: Option<&Function>) -> Result<(), Error> {
+    let uses = HostUses::read(node)?;
+    let refuse = |why| Err(invalid(format_args!("{} cannot be given to a pod: {why}", link.name)));
+    if let Some(why) = uses.of(link) {
+        return refuse(why);
+    }
+    for (number, vf) in
+        function.map(Function::vfs).transpose().step(SURVEY)?.iter().flatten().enumerate()
+    {
+        let netdevs = vf.netdevs().step(SURVEY)?;
+        let elsewhere = netdevs.is_empty() && vf.driver().step(SURVEY)?.is_some();
+        if elsewhere
+            || uses.links.iter().any(|link| netdevs.contains(&link.name) && uses.of(link).is_some())
+        {
+            return refuse(format!("its VF {number} is in use"));
+        }
+    }
+    Ok(())
+}
+
+struct HostUses {
+    links: Vec<Link>,
+    /// Each link's routes and addresses, but for those that the kernel gives every link that is up.
+    prefixes: Vec<(u32, &'static str, IpNet)>,
+}
+
+impl HostUses {
+    fn read(node: &Node) -> Result<Self, Error> {
+        let routes = node
+            .host
+            .routes()
+            .step(SURVEY)?
+            .into_iter()
+            .map(|route| (route.link, "route to", route.destination));
+        let addresses = node
+            .host
+            .addresses()
+            .step(SURVEY)?
+            .into_iter()
+            .map(|found| (found.link, "address", found.address));
+        let is_automatic = |net: &IpNet| matches!(net, IpNet::V6(net) if net.addr().is_unicast_link_local() || net.addr().is_multicast());
+        let prefixes = routes.chain(addresses).filter(|(.., net)| !is_automatic(net)).collect();
+        Ok(Self { links: node.host.links().step(SURVEY)?, prefixes })
+    }
+
+    fn of(&self, link: &Link) -> Option<String> {
+        let master = self.links.iter().find(|other| link.master == Some(other.index));
+        // Two links that are each other's parent are a veth pair, not a stack.
+        let is_above =
+            |other: &&Link| other.parent == Some(link.index) && link.parent != Some(other.index);
+        let is_port = |other: &&Link| other.master == Some(link.index);
+        let prefix = self.prefixes.iter().find(|(index, ..)| *index == link.index);
+        (master.map(|master| format!("it is enslaved to {}", master.name)))
+            .or(prefix.map(|(_, what, net)| format!("it carries the host's {what} {net}")))
+            .or(self
+                .links
+                .iter()
+                .find(is_above)
+                .map(|upper| format!("{} is stacked on it", upper.name)))
+            .or(self
+                .links
+                .iter()
+                .find(is_port)
+                .map(|port| format!("{} is a port of it", port.name)))
+    }
+}

@@ -1,0 +1,177 @@
+//! The one way back. It is safe to run twice, and to kill at any point.
+
+use std::time::Duration;
+
+use ferrule_cni::{Attachment, Code, Error, Mac};
+use ferrule_ipam::Lock;
+use ferrule_link::{Errno, Link, VfSetting};
+
+use crate::locate::{self, Place, RETURN_DEADLINE};
+use crate::node::{Node, Patience, Step, found};
+use crate::port::Port;
+use crate::record::Record;
+use crate::{ipam, netdev};
+
+/// Returns the device if the record still holds it, frees the addresses, and deletes the record.
+///
+/// The caller has the device's lock and has decided that the attachment is over. Whatever fails
+/// stays recorded for another try, and an address is never freed while a pod may still be using it.
+pub(crate) async fn release(
+    node: &Node<'_>,
+    record: &Record,
+    attachment: &Attachment,
+    _lock: &Lock,
+    ipam_deadline: Duration,
+) -> Result<(), Error> {
+    let device = record.device();
+    let is_holder = node.state.is_holder(record)?;
+    // A reboot has reset the hardware, and whatever has been done to it since is not ours to undo.
+    let place =
+        (is_holder && !record.predates(&node.boot_id)).then(|| reach(node, record)).transpose()?;
+    // DHCP's release is sent through the interface, so it goes first.
+    let external = ipam::release_external(node, record, attachment, ipam_deadline).await;
+    if let Some(place) = place {
+        restore(node, record, place)?;
+    }
+    if is_holder || node.state.allocation(&device)?.is_none() {
+        node.state.deallocate(&device)?;
+    }
+    if let Err(error) = external.and_then(|()| ipam::release_builtin(node, record, attachment)) {
+        let mut rest = record.clone();
+        if let Some(ours) = rest.ferrule.as_mut().filter(|ours| !ours.returned) {
+            ours.returned = true;
+            node.state.save(&rest).map_err(|further| error.clone().and(further))?;
+        }
+        return Err(error);
+    }
+    node.state.forget(&record.file)?;
+    node.log.info(format_args!("released {device} from {}", record.file));
+    Ok(())
+}
+
+/// Finds the netdev, or fails if a namespace that we cannot enter still has it.
+fn reach(node: &Node, record: &Record) -> Result<Place, Error> {
+    let place = match locate::locate_patiently(node, record)? {
+        Place::Destroyed => recreate(node, record)?,
+        place => place,
+    };
+    if !matches!(place, Place::Away) {
+        return Ok(place);
+    }
+    let late = Error::new(
+        Code::TRY_AGAIN,
+        format_args!(
+            "{} has not come back from the pod's namespace, which something still holds (see `lsns -t net`); it and its addresses stay reserved",
+            record.original.host_ifname
+        ),
+    );
+    Err(restore(node, record, Place::Away).err().into_iter().fold(late, Error::and))
+}
+
+/// A VLAN sub-interface ends with its namespace. Until then its parent refuses a second one.
+fn recreate(node: &Node, record: &Record) -> Result<Place, Error> {
+    let name = &record.original.host_ifname;
+    let step = format_args!("make {name} again");
+    let vlan = record.link().and_then(|was| was.vlan.as_ref());
+    let parent =
+        vlan.map(|vlan| found(node.host.link_by_name(&vlan.parent))).transpose().step(step)?;
+    let Some((vlan, parent)) = vlan.zip(parent.flatten()) else {
+        node.log.warning(format_args!(
+            "{name} ended with the pod's namespace, and cannot be made again"
+        ));
+        return Ok(Place::Destroyed);
+    };
+    let mut patience = Patience::new(RETURN_DEADLINE);
+    loop {
+        match node.host.add_vlan_link(name, parent.index, &vlan.tag()) {
+            Err(error) if error.errno() != Some(Errno::EXIST) => return Err(error).step(step),
+            Err(_) if patience.pause() => {}
+            Err(_) => return Ok(Place::Away),
+            Ok(()) => return node.host.link_by_name(name).map(Place::Host).step(step),
+        }
+    }
+}
+
+/// Puts the device back as the record found it, whoever has changed what since.
+pub(crate) fn restore(node: &Node, record: &Record, place: Place) -> Result<(), Error> {
+    let settings = record.original.settings();
+    let port = port(node, record, &settings)?;
+    let restore_port = |wanted: fn(&VfSetting) -> bool| {
+        let settings: Vec<_> = settings.iter().copied().filter(wanted).collect();
+        port.as_ref()
+            .map_or(Ok(()), |port| port.restore(node, &settings, record.original.effective_mac))
+    };
+    let link = match place {
+        Place::Pod(pod, link) => {
+            // The move resets the VF, which then picks up its old address by itself. All else
+            // waits until the pod has lost the VF, so that it is never on another VLAN.
+            if record.mac.is_some() {
+                let _ = restore_port(|setting| {
+                    matches!(setting, VfSetting::Mac(_) | VfSetting::Trust(false))
+                });
+            }
+            netdev::fetch(&pod, &link, record)?;
+            let lost = || {
+                Error::new(
+                    Code::TRY_AGAIN,
+                    format_args!("{} was moved, but is not on the host", link.name),
+                )
+            };
+            Some(locate::on_host(node, record)?.ok_or_else(lost)?)
+        }
+        Place::Host(link) => Some(link),
+        Place::Away | Place::Destroyed | Place::NoNetdev => None,
+    };
+    let port_restored = restore_port(|_| true);
+    let link_restored = link.map_or(Ok(()), |link| {
+        // Some PFs note an address that a VF sets for itself as the administrative one.
+        let mac_was_set = restore_link(node, record, &link)?;
+        if mac_was_set {
+            restore_port(|setting| matches!(setting, VfSetting::Mac(_)))
+        } else {
+            Ok(())
+        }
+    });
+    Error::all([port_restored.err(), link_restored.err()].into_iter().flatten())
+}
+
+fn port(node: &Node, record: &Record, settings: &[VfSetting]) -> Result<Option<Port>, Error> {
+    let function = if settings.is_empty() { None } else { locate::function(node, record)? };
+    let Some(function) = function else { return Ok(None) };
+    let port = Port::of(node, &function)?;
+    if port.is_none()
+        && !record.options().settings().is_empty()
+        && function.pf().step("find the PF")?.is_some()
+    {
+        let message = format_args!(
+            "cannot restore the VF's settings while its PF {} has no netdev on the host",
+            record.master
+        );
+        return Err(Error::new(Code::TRY_AGAIN, message));
+    }
+    Ok(port)
+}
+
+/// Returns whether the VF had to tell its PF of an address.
+fn restore_link(node: &Node, record: &Record, link: &Link) -> Result<bool, Error> {
+    netdev::restore(node, link, record)?;
+    let mac = record.original.effective_mac.filter(|&mac| link.mac.map(Mac) != Some(mac));
+    if let Some(mac) = mac {
+        netdev::set_mac(&node.host, link, mac, record.original.admin_mac)?;
+    }
+    // igbvf shows the address that it had at its last reset as the permanent one.
+    let is_pods = |permanent: Mac| {
+        Some(permanent) != record.original.effective_mac
+            && [record.mac, link.mac.map(Mac)].contains(&Some(permanent))
+    };
+    let needs_reset =
+        record.original.effective_mac.is_some() && link.permanent_mac.map(Mac).is_some_and(is_pods);
+    if needs_reset {
+        netdev::reset(&node.host, link)?;
+    }
+    let up = record.link().map_or(link.up, |was| was.up);
+    if up || link.up {
+        netdev::set_up(&node.host, link, up)?;
+    }
+    Ok(mac.is_some() || needs_reset)
+}

@@ -1,0 +1,212 @@
+//! The state folder, laid out as the Go plugin has it.
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `<container>-<ifname>` | The attachment's [`Record`] |
+//! | `pci/<device>` | The allocation: the path of the namespace that has the device |
+//! | `pci/vf_lock/<device>.lock` | The lock, held for all of an ADD or a release |
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use ferrule_cni::files::{self, failed};
+use ferrule_cni::{Code, Error};
+use ferrule_ipam::Lock;
+
+use crate::record::{Device, Record};
+
+const FILE_MODE: u32 = 0o600;
+const DIR_MODE: u32 = 0o700;
+const MAX_PATH: usize = 4096;
+/// The installer's file, which is no record.
+const NODE_NAME: &str = "node-name";
+
+pub(crate) struct State<'a> {
+    dir: &'a Path,
+}
+
+/// What a record's file turned out to hold.
+pub(crate) enum Stored {
+    Nothing,
+    /// Empty or cut short, as a power cut or a killed Go plugin leaves it.
+    Torn,
+    Whole(Box<Record>),
+}
+
+impl Stored {
+    pub(crate) fn whole(self) -> Option<Record> {
+        match self {
+            Self::Whole(record) => Some(*record),
+            Self::Nothing | Self::Torn => None,
+        }
+    }
+}
+
+impl<'a> State<'a> {
+    pub(crate) fn new(dir: &'a Path) -> Self {
+        Self { dir }
+    }
+
+    pub(crate) fn node_name_file(&self) -> PathBuf {
+        self.dir.join(NODE_NAME)
+    }
+
+    pub(crate) fn load(&self, file: &str) -> Result<Stored, Error> {
+        let path = self.dir.join(file);
+        let metadata = match path.metadata() {
+            Ok(metadata) if metadata.is_file() && file != NODE_NAME => metadata,
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) =>
+            {
+                return Err(failed("read", &path)(error));
+            }
+            _ => return Ok(Stored::Nothing),
+        };
+        if metadata.len() > ferrule_json::MAX_BYTES as u64 {
+            return Ok(Stored::Torn);
+        }
+        let Some(bytes) = files::read(&path, ferrule_json::MAX_BYTES)? else {
+            return Ok(Stored::Nothing);
+        };
+        Ok(match ferrule_json::from_slice::<Record>(&bytes) {
+            Ok(record) if record.device_id.is_some() || record.has_netdev() => {
+                Stored::Whole(Box::new(Record {
+                    file: file.to_owned(),
+                    modified: metadata.modified().ok(),
+                    ..record
+                }))
+            }
+            _ => Stored::Torn,
+        })
+    }
+
+    /// Every whole record, in name order.
+    pub(crate) fn records(&self) -> Result<Vec<Record>, Error> {
+        let entries = match fs::read_dir(self.dir) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(failed("list", self.dir))?,
+        };
+        let mut records = Vec::new();
+        for entry in entries {
+            let name = entry.map_err(failed("list", self.dir))?.file_name();
+            if let Some(file) =
+                name.to_str().filter(|file| !file.starts_with('.') && file.contains('-'))
+            {
+                records.extend(self.load(file)?.whole());
+            }
+        }
+        records.sort_by(|a, b| a.file.cmp(&b.file));
+        Ok(records)
+    }
+
+    /// The caller holds the lock of the record's device, which has made the folder.
+    pub(crate) fn save(&self, record: &Record) -> Result<(), Error> {
+        let bytes = serde_json::to_vec(record).map_err(|error| Error::new(Code::IO, error))?;
+        if record.file == NODE_NAME || bytes.len() > ferrule_json::MAX_BYTES {
+            let message = format_args!(
+                "cannot record {}: its name is reserved, or its config is too large",
+                record.file
+            );
+            return Err(Error::new(Code::INVALID_CONFIG, message));
+        }
+        files::replace(&self.dir.join(&record.file), &bytes, FILE_MODE)
+    }
+
+    pub(crate) fn sync(&self, record: &Record) -> Result<(), Error> {
+        files::sync(&self.dir.join(&record.file))
+    }
+
+    pub(crate) fn forget(&self, file: &str) -> Result<(), Error> {
+        if file == NODE_NAME { Ok(()) } else { files::remove(&self.dir.join(file)) }
+    }
+
+    pub(crate) fn allocation(&self, device: &Device) -> Result<Option<PathBuf>, Error> {
+        Ok(files::read(&self.allocation_path(device), MAX_PATH)?
+            .map(|bytes| OsString::from_vec(bytes).into()))
+    }
+
+    pub(crate) fn allocate(&self, device: &Device, netns: &Path) -> Result<(), Error> {
+        files::replace(&self.allocation_path(device), netns.as_os_str().as_bytes(), FILE_MODE)
+    }
+
+    pub(crate) fn deallocate(&self, device: &Device) -> Result<(), Error> {
+        files::remove(&self.allocation_path(device))
+    }
+
+    /// Whether the device's allocation is this record's, and not a later pod's.
+    pub(crate) fn is_holder(&self, record: &Record) -> Result<bool, Error> {
+        let Some(netns) = self.allocation(&record.device())? else { return Ok(false) };
+        if let Some(ours) = &record.ferrule {
+            return Ok(!ours.returned && ours.netns == netns);
+        }
+        Ok(self.holder(&record.device(), &netns)?.is_some_and(|holder| holder.file == record.file))
+    }
+
+    /// The record behind an allocation to `netns`. Go's name no namespace, so the newest counts.
+    pub(crate) fn holder(&self, device: &Device, netns: &Path) -> Result<Option<Record>, Error> {
+        let possible = |record: &Record| {
+            record.device() == *device
+                && record.ferrule.as_ref().is_none_or(|ours| !ours.returned && ours.netns == netns)
+        };
+        Ok(self
+            .records()?
+            .into_iter()
+            .filter(possible)
+            .max_by_key(|record| (record.ferrule.is_some(), record.modified)))
+    }
+
+    pub(crate) fn lock(&self, device: &Device) -> Result<Lock, Error> {
+        Lock::take(&self.lock_path(device), FILE_MODE, DIR_MODE)
+    }
+
+    pub(crate) fn lock_if_free(&self, device: &Device) -> Result<Option<Lock>, Error> {
+        Lock::if_free(&self.lock_path(device), FILE_MODE, DIR_MODE)
+    }
+
+    /// The record as it is now, with its device's lock. Another call may have changed it meanwhile.
+    pub(crate) fn reload(
+        &self,
+        record: &Record,
+        lock: Lock,
+    ) -> Result<Option<(Record, Lock)>, Error> {
+        Ok(self
+            .load(&record.file)?
+            .whole()
+            .filter(|now| now.device() == record.device())
+            .map(|now| (now, lock)))
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<(), Error> {
+        check_writable(self.dir)
+    }
+
+    fn allocation_path(&self, device: &Device) -> PathBuf {
+        self.dir.join("pci").join(key(device))
+    }
+
+    fn lock_path(&self, device: &Device) -> PathBuf {
+        self.dir.join("pci/vf_lock").join(key(device) + ".lock")
+    }
+}
+
+fn key(device: &Device) -> String {
+    match device {
+        Device::Function(address) => address.to_string(),
+        Device::Link(name) => format!("link-{}", name.replace('/', "-")),
+    }
+}
+
+/// Confirms that files can be made in `dir`, or in the nearest folder above it that exists.
+pub(crate) fn check_writable(dir: &Path) -> Result<(), Error> {
+    use rustix::fs::{Access, access, statvfs};
+    let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
+    let room =
+        access(existing, Access::WRITE_OK).and_then(|()| statvfs(existing)).and_then(|disk| {
+            let no_inodes = disk.f_files > 0 && disk.f_ffree == 0;
+            if disk.f_bfree == 0 || no_inodes { Err(rustix::io::Errno::NOSPC) } else { Ok(()) }
+        });
+    room.map_err(|errno| failed("write in", dir)(errno.into()))
+}
