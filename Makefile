@@ -2,11 +2,13 @@ ARCH ?= $(shell uname -m)
 TARGET := $(ARCH)-unknown-linux-gnu
 CARGO_TARGET_DIR ?= target
 RELEASE := $(CARGO_TARGET_DIR)/$(TARGET)/release
+FERRULE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule
+WITH_HELM := PATH="$(FERRULE_CACHE)/kubernetes/bin:$$PATH"
 BINARIES := sriovdp sriov multus ferrule hwtests
 
 # One build and one lab at a time.
 .NOTPARALLEL:
-.PHONY: help demo test test-lab test-slow test-peers soak bench lint dist lab lab-up lab-push lab-down packages
+.PHONY: help demo test test-lab test-slow test-peers soak bench lint dist image manifests helm lab lab-up lab-push lab-down
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
@@ -21,6 +23,7 @@ test-lab: lab ## Run the lab's tests, or those with $(NAME) in their names
 	scripts/test.sh lab $(NAME)
 
 test-slow: lab ## Run the lab's tests that take too long for CI
+	@scripts/packages.sh lint
 	scripts/test.sh slow $(NAME)
 
 test-peers: lab ## Run the tests that need the Go programs in the folder $(PEERS)
@@ -32,10 +35,12 @@ soak: lab ## Abuse the components at length; $(SEED) picks the mishaps
 bench: lab ## Measure the components, and beside them the Go programs in the folder $(PEERS)
 	dist/lab run dist/load bench $(if $(PEERS),--peers "$(abspath $(PEERS))") $(NAME)
 
-lint: packages ## Run the linters
+lint: helm ## Run the linters
+	@scripts/packages.sh build lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run hwtests/lab/provision/init | xargs -0 shellcheck
+	$(WITH_HELM) deploy/lint.sh
 
 # Static, because CNI plugins run on the node's C library, which may be older than the builder's.
 dist: ## Put static release binaries in dist/bin
@@ -43,7 +48,15 @@ dist: ## Put static release binaries in dist/bin
 	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(TARGET) --workspace --bins
 	install -D -t dist/bin $(addprefix $(RELEASE)/,$(BINARIES))
 
-lab: packages dist
+image: dist ## Write OCI archives for $(ARCH) to dist
+	@scripts/packages.sh image
+	deploy/image.sh dist/bin dist $(ARCH)
+
+manifests: helm ## Regenerate deploy/manifests from the chart
+	$(WITH_HELM) deploy/manifests.sh
+
+lab: dist
+	@scripts/packages.sh image lab
 	install -t dist $(addprefix $(RELEASE)/,lab load noop leaser)
 
 lab-up: lab ## Start the demo's cluster and keep it
@@ -55,5 +68,6 @@ lab-push: lab ## Rebuild, and copy the binaries to the running nodes
 lab-down: ## End the lab
 	dist/lab down
 
-packages:
-	@scripts/packages.sh build lab lint
+helm:
+	@scripts/packages.sh lab
+	@hwtests/lab/provision/provision.sh "$(FERRULE_CACHE)" kubernetes

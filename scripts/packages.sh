@@ -4,8 +4,9 @@ set -euo pipefail
 
 declare -A groups=(
     [build]="gcc libc6-dev"
+    [image]="binutils jq"
     [lab]="ca-certificates curl debian-archive-keyring e2fsprogs iproute2 jq mmdebstrap openssh-client openssl time"
-    [lint]="git shellcheck"
+    [lint]="ansible-core ansible-lint git shellcheck"
 )
 
 missing=()

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Fills the cache ($1) with what the lab runs on. Each part is rebuilt only when its recipe changes.
+# With $2, only that part is built.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 mkdir -p "$1"
-cache=$(readlink -f "$1")
+cache=$(readlink -f "$1") only=${2:-}
 
 # Prints the fingerprint of the files that a part is made from.
 recipe() {
@@ -20,6 +21,7 @@ as_root() {
 build() {
     local part=$1 what=$2 log=$cache/$1.log
     shift 2
+    [ "${only:-$part}" = "$part" ] || return 0
     [ "$(cat "$cache/$part.recipe" 2>/dev/null)" != "$(recipe "$part")" ] || return 0
     echo "lab: fetching $what into $cache/$part (log: $log)"
     as_root rm -rf --one-file-system "$cache/$part" "$cache/$part.recipe"

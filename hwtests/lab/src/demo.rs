@@ -1,14 +1,16 @@
 //! The demo: two pods on two nodes get a VF each, talk over it, and give it back.
 
 use std::panic;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{Lab, Node, nad, pod};
+use crate::{Lab, Node, checkout, pod, quote};
 
 const POOL: &str = "intel.com/sriov";
+const NETWORK: &str = "vlan100";
 const VLAN: u16 = 100;
 const PODS: [&str; 2] = ["left", "right"];
 
@@ -57,13 +59,18 @@ pub(crate) fn run(narrator: &Narrator) {
 
     narrator.step("Starting one pod on each node; each asks for a VF");
     let pods = PODS.iter().zip(lab.nodes());
-    let pods = pods.map(|(name, node)| pod(name, node, &network(node), &[(POOL, 1)]));
+    let pods = pods.map(|(name, node)| pod(name, node, NETWORK, &[(POOL, 1)]));
     lab.apply(&pods.collect::<Vec<_>>());
     lab.wait_ready(&PODS);
     let status = PODS.map(|pod| lab.network_status(pod));
     for ((pod, node), status) in PODS.iter().zip(lab.nodes()).zip(&status) {
         inspect(&lab, pod, node, status);
     }
+
+    show(
+        "ferrule status, on one node",
+        &lab.kubectl("-n kube-system exec ds/ferrule -- ferrule status"),
+    );
 
     narrator.step("Pinging from pod to pod");
     for (entry, path) in ["flannel", "the VFs"].iter().enumerate() {
@@ -91,25 +98,22 @@ fn install(narrator: &Narrator) -> Lab {
     let lab = Lab::cluster(2);
     show("kubectl get nodes", &lab.kubectl("get nodes"));
 
-    narrator.step("Installing Ferrule");
-    let pools = json!({"resourceList": [{
-        "resourceName": "sriov",
-        "selectors": {"vendors": ["8086"], "devices": ["10ca"], "drivers": ["igbvf"]},
-    }]});
-    lab.on_each_node(|node| node.start_sriovdp(&pools, ""));
-    lab.enable_multus(&json!({}));
-    for (node, first) in lab.nodes().iter().zip([10, 110]) {
-        let ipam = json!({"type": "host-local", "subnet": "198.51.100.0/24", "rangeStart": format!("198.51.100.{first}")});
-        let config = json!({"cniVersion": "1.0.0", "type": "sriov", "vlan": VLAN, "ipam": ipam});
-        lab.apply(&[nad(&network(node), Some(POOL), &config)]);
+    narrator.step("Installing Ferrule by its Helm chart: one pool, and one network for all nodes");
+    let path = |path: &Path| quote(&path.to_string_lossy());
+    let (deploy, images) = (checkout().join("deploy"), lab.share().join("scratch"));
+    let (script, binaries) = (deploy.join("image.sh"), checkout().join("dist/bin"));
+    lab.control().sh(&[script, binaries, images].map(|word| path(&word)).join(" "));
+    lab.on_each_node(|node| node.import_image("/lab/scratch/ferrule-amd64.tar"));
+    lab.control().sh(&format!(
+        "helm install ferrule {} --namespace kube-system --values {} --wait",
+        path(&deploy.join("chart")),
+        path(&deploy.join("examples/kernel-vf.yaml")),
+    ));
+    for node in lab.nodes() {
         lab.wait_allocatable(node, POOL, 14);
         println!("  {} offers 14 of {POOL}", node.name());
     }
     lab
-}
-
-fn network(node: &Node) -> String {
-    format!("vlan{VLAN}-{}", node.name())
 }
 
 /// Shows a pod's interfaces and status, and checks that they agree with each other and with the PF.
