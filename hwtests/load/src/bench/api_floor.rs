@@ -4,11 +4,16 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PostParams};
+use kube::client::ConfigExt;
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use tokio::runtime::{Builder, Runtime};
+use tower::{BoxError, ServiceBuilder};
 
 pub(super) struct Floor {
     runtime: Runtime,
@@ -24,31 +29,47 @@ impl Floor {
         Ok(Self { runtime, config })
     }
 
-    /// Reads a pod and its NAD, writes the pod's status, and posts an event for each of two interfaces.
+    /// One HTTP/2 connection. kube's own stack has Nagle's algorithm on, which costs 40 ms.
+    fn connect(&self) -> Result<Client> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let tls = HttpsConnectorBuilder::new().with_tls_config(self.config.rustls_client_config()?);
+        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .build(tls.https_only().enable_http2().wrap_connector(tcp));
+        let service = ServiceBuilder::new()
+            .layer(self.config.base_uri_layer())
+            .option_layer(self.config.auth_layer()?)
+            .map_err(BoxError::from)
+            .service(http);
+        Ok(Client::new(service, "default"))
+    }
+
+    /// Reads a pod, then its NAD, then writes at once the pod's status and an event for each interface.
     pub(super) fn requests(&self, round: usize) -> Result<Duration> {
         let kind = GroupVersionKind::gvk("k8s.cni.cncf.io", "v1", "NetworkAttachmentDefinition");
         let nad = ApiResource::from_gvk_with_plural(&kind, "network-attachment-definitions");
         self.runtime.block_on(async {
             let start = Instant::now();
-            let client = Client::try_from(self.config.clone())?;
+            let client = self.connect()?;
             let pods = Api::<Pod>::default_namespaced(client.clone());
             let mut pod = pods.get("bench-0").await?;
             Api::<DynamicObject>::default_namespaced_with(client.clone(), &nad)
                 .get("second")
                 .await?;
             pod.annotations_mut().insert("round".into(), round.to_string());
-            pods.replace_status("bench-0", &PostParams::default(), &pod).await?;
-            for interface in ["eth0", "net1"] {
+            let events = Api::<Event>::default_namespaced(client);
+            let [first, second] = ["eth0", "net1"].map(|interface| {
                 let name = Some(format!("floor-{round}-{interface}"));
-                let event = Event {
-                    metadata: ObjectMeta { name, ..Default::default() },
-                    involved_object: pod.object_ref(&()),
-                    ..Default::default()
-                };
-                Api::default_namespaced(client.clone())
-                    .create(&PostParams::default(), &event)
-                    .await?;
-            }
+                let metadata = ObjectMeta { name, ..Default::default() };
+                Event { metadata, involved_object: pod.object_ref(&()), ..Default::default() }
+            });
+            let plain = PostParams::default();
+            tokio::try_join!(
+                pods.replace_status("bench-0", &plain, &pod),
+                events.create(&plain, &first),
+                events.create(&plain, &second),
+            )?;
             Ok(start.elapsed())
         })
     }
