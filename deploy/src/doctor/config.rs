@@ -1,0 +1,119 @@
+//! Whether the runtime reaches multus, and multus its delegates.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ferrule_cni::{Network, files, find_plugin};
+use ferrule_ipam::{HOST_LOCAL, NODE_RANGES};
+
+use super::networks::{Known, Plugin};
+use super::report::{Finding, Findings};
+use crate::conf_dir::{self, CILIUM_FIX, Config};
+use crate::node::Node;
+
+const FLANNEL_SUBNET_FILE: &str = "/run/flannel/subnet.env";
+const MAX_SUBNET_FILE: usize = 64 << 10;
+const DHCP_SOCKET: &str = "/run/cni/dhcp.sock";
+const INSTALLER_FIX: &str =
+    "read the installer's log; if the runtime uses another folder, set hostPaths.cniConf";
+
+pub(super) fn order(node: &Node) -> Findings {
+    let dir = &node.paths.cni_conf_dir;
+    let files = conf_dir::list(dir)?;
+    let multus = files.iter().flat_map(|path| Config::read(path)).find(Config::is_multus);
+    let problem = |message: String, fix: &str| Ok(vec![Finding::problem(message, fix)]);
+    let (Some(first), Some(multus)) = (files.first(), multus) else {
+        if let Some(displaced) = conf_dir::displaced(dir)?.first() {
+            let message = format!("Cilium moved the multus config to {}", displaced.display());
+            return problem(message, CILIUM_FIX);
+        }
+        let message = match files.iter().find_map(|path| Config::read(path).err()) {
+            Some(error) => format!("{error:#}"),
+            None => format!("{} has no multus config", dir.display()),
+        };
+        return problem(message, INSTALLER_FIX);
+    };
+    if *first != multus.path {
+        let (first, multus) = (first.display(), multus.path.display());
+        let message = format!("{first} sorts before {multus}, so new pods bypass multus");
+        return problem(message, "rename or remove the former");
+    }
+    let delegates = node.settings.delegates.iter().flat_map(Network::from_json);
+    if delegates.into_iter().any(|network| conf_dir::is_multus(&network)) {
+        let message = format!("{} delegates to multus itself", first.display());
+        return problem(message, "restart the installer, which writes it anew");
+    }
+    Ok(Vec::new())
+}
+
+pub(super) fn delegates(node: &Node, networks: &[Known]) -> Vec<Finding> {
+    let dirs = node.plugin_dirs();
+    let searched = dirs.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(" or ");
+    let mut findings = Vec::new();
+    for known @ Known { origin, network, .. } in networks {
+        if let Err(error) = network {
+            findings.push(Finding::problem(format!("{origin}: {error:#}"), "correct its config"));
+        }
+        for plugin in known.plugins() {
+            for program in programs(&plugin).filter(|name| find_plugin(name, &dirs).is_err()) {
+                let fix = match program {
+                    NODE_RANGES => "only sriov has node-ranges; use another IPAM type here",
+                    _ => {
+                        "install that plugin on this node, or set hostPaths.cniBin if it is elsewhere"
+                    }
+                };
+                let message = format!("{origin} needs {program:?}, which is not in {searched}");
+                findings.push(Finding::problem(message, fix));
+            }
+            let socket = or(plugin.text(&["ipam", "daemonSocketPath"]), DHCP_SOCKET);
+            if plugin.ipam() == "dhcp" && !Path::new(socket).exists() {
+                findings.push(Finding::problem(
+                    format!("{origin} needs the DHCP daemon, but {socket} does not exist"),
+                    "run `dhcp daemon`; the Ansible role does with ferrule_dhcp_daemon",
+                ));
+            }
+        }
+    }
+    findings
+}
+
+/// The binaries that running this plugin takes.
+fn programs(plugin: &Plugin) -> impl Iterator<Item = &str> {
+    let more = match plugin.kind() {
+        "flannel" => {
+            [or(plugin.text(&["delegate", "type"]), "bridge"), or(plugin.ipam(), HOST_LOCAL)]
+        }
+        "sriov" if ferrule_ipam::serves(plugin.ipam()) => ["", ""],
+        _ => [plugin.ipam(), ""],
+    };
+    [plugin.kind()].into_iter().chain(more).filter(|name| !name.is_empty())
+}
+
+pub(super) fn flannel(node: &Node, networks: &[Known]) -> Findings {
+    let plugins = networks.iter().flat_map(Known::plugins).filter(|it| it.kind() == "flannel");
+    let subnet_files: BTreeSet<_> =
+        plugins.map(|it| or(it.text(&["subnetFile"]), FLANNEL_SUBNET_FILE).to_owned()).collect();
+    let mut findings = Vec::new();
+    for file in &subnet_files {
+        let text = files::read(Path::new(file), MAX_SUBNET_FILE)?.unwrap_or_default();
+        let text = String::from_utf8_lossy(&text);
+        if !text.contains("FLANNEL_SUBNET=") && !text.contains("FLANNEL_IPV6_SUBNET=") {
+            findings.push(Finding::problem(
+                format!("flanneld has not written this node's subnet to {file}"),
+                "read flanneld's log on this node; the node needs a podCIDR inside flannel's network",
+            ));
+        }
+    }
+    let awaited = node.settings.readinessindicatorfile.as_ref();
+    if let Some(file) = awaited.filter(|file| findings.is_empty() && !file.exists()) {
+        findings.push(Finding::problem(
+            format!("multus waits for {}, which does not exist", file.display()),
+            "start the primary CNI's agent, or correct readinessindicatorfile",
+        ));
+    }
+    Ok(findings)
+}
+
+fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
+    if text.is_empty() { default } else { text }
+}

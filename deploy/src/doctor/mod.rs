@@ -1,0 +1,98 @@
+//! `ferrule doctor`: what is wrong on this node, and how to mend it.
+
+mod cluster;
+mod config;
+mod hardware;
+mod leaks;
+mod migrate;
+mod networks;
+mod pods;
+mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use ferrule_cni::files;
+
+use self::cluster::Cluster;
+use self::report::Report;
+use crate::block_on;
+use crate::cli::Format;
+use crate::node::{Node, NodeArgs};
+use crate::paths::NODE_NAME;
+
+const MAX_NODE_NAME: usize = 1024;
+
+#[derive(Debug, Args)]
+pub(crate) struct Doctor {
+    /// Release the attachments that are proven dead
+    #[arg(long, conflicts_with = "migrate")]
+    repair: bool,
+    /// Instead, list each config that would mean something else than it does to the Go programs
+    #[arg(long)]
+    migrate: bool,
+    /// The device plugin's config [default: the ConfigMap kube-system/sriovdp-config]
+    #[arg(long, value_name = "FILE", requires = "migrate")]
+    pools: Option<PathBuf>,
+    /// Read the cluster with this credential instead of multus's
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// This node's name in Kubernetes [default: as the installer noted it, else the host name]
+    #[arg(long, env = "FERRULE_NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+    /// How to print the findings
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+impl Doctor {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let node = self.node.open()?;
+        let own = node.settings.kubeconfig.clone().unwrap_or_else(|| node.paths.kubeconfig());
+        let kubeconfig = self.kubeconfig.as_ref().unwrap_or(&own);
+        let mut report = Report::default();
+        block_on(async {
+            let cluster = Cluster::read(kubeconfig).await;
+            if self.migrate {
+                migrate::check(&mut report, &node, &cluster, self.pools.as_deref()).await;
+                return Ok(());
+            }
+            let networks = networks::all(&node, cluster.as_ref().ok());
+            let name = self.node_name.map_or_else(|| node_name(&node), Ok)?;
+            let sysfs = &node.sriov.sysfs;
+
+            report.add("iommu", hardware::iommu(sysfs));
+            report.add("vfs", hardware::vfs(sysfs));
+            report.add("drivers", hardware::drivers(sysfs));
+            report.add("config", config::order(&node));
+            report.add("delegates", Ok(config::delegates(&node, &networks)));
+            report.add("flannel", config::flannel(&node, &networks));
+            report.add("token", cluster::token(&own).await);
+            let cluster = cluster.as_ref().ok();
+            report.add("leaks", leaks::check(&node, &networks, cluster, &name, self.repair).await);
+            match cluster {
+                Some(cluster) => {
+                    report.add("pods", pods::networks(&node, cluster, &name));
+                    report.add("ranges", Ok(pods::shared_ranges(&networks, cluster)));
+                }
+                None => {
+                    report.skip("pods");
+                    report.skip("ranges");
+                }
+            }
+            Ok(())
+        })?;
+        report.print(self.output)?;
+        Ok(if report.has_problem() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+fn node_name(node: &Node) -> Result<String> {
+    let noted = files::read(&node.paths.sriov_state_dir.join(NODE_NAME), MAX_NODE_NAME)?;
+    let name = noted.unwrap_or_else(|| rustix::system::uname().nodename().to_bytes().into());
+    Ok(String::from_utf8_lossy(&name).trim().to_lowercase())
+}

@@ -1,0 +1,100 @@
+//! Every network config that this node may run: on its disk, inside a multus config, or in a NAD.
+
+use std::path::Path;
+
+use anyhow::Result;
+use ferrule_cni::Network;
+use ferrule_json::Object;
+use serde_json::Value;
+
+use super::cluster::Cluster;
+use crate::conf_dir::{self, Config};
+use crate::node::Node;
+
+const MULTUS_CONF_DIR: &str = "/etc/cni/multus/net.d";
+
+pub(super) struct Known {
+    /// Where it is defined, for a message.
+    pub origin: String,
+    /// `namespace/name` if it is a NAD.
+    pub definition: Option<String>,
+    pub network: Result<Network>,
+}
+
+impl Known {
+    /// Each plugin's config as it would be handed over. None if the network does not parse.
+    pub(super) fn plugins(&self) -> impl Iterator<Item = Plugin> {
+        self.network.iter().flat_map(|network| {
+            network.plugins.iter().cloned().map(|mut config| {
+                if let Some(name) = &network.name {
+                    ferrule_json::set(&mut config, "name", name.as_str());
+                }
+                if let Some(version) = network.version {
+                    ferrule_json::set(&mut config, "cniVersion", version.as_str());
+                }
+                Plugin(config)
+            })
+        })
+    }
+}
+
+pub(super) struct Plugin(pub Object);
+
+impl Plugin {
+    /// The text at a path of keys, in any case, or empty.
+    pub(super) fn text(&self, keys: &[&str]) -> &str {
+        let Some((last, parents)) = keys.split_last() else { return "" };
+        let parent = parents
+            .iter()
+            .try_fold(&self.0, |object, key| ferrule_json::get(object, key)?.as_object());
+        parent.and_then(|parent| ferrule_json::get(parent, last)?.as_str()).unwrap_or_default()
+    }
+
+    pub(super) fn kind(&self) -> &str {
+        self.text(&["type"])
+    }
+
+    pub(super) fn ipam(&self) -> &str {
+        self.text(&["ipam", "type"])
+    }
+}
+
+pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<Known> {
+    let on_disk = |path: &Path| Known {
+        origin: path.display().to_string(),
+        definition: None,
+        network: Config::read(path).map(|config| config.network),
+    };
+    // Of the runtime's folder only the first file is in use, and `config` reports it if it is broken.
+    let files = conf_dir::list(&node.paths.cni_conf_dir).unwrap_or_default();
+    let mut known: Vec<_> = files
+        .first()
+        .map(|path| on_disk(path))
+        .filter(|it| it.network.is_ok())
+        .into_iter()
+        .collect();
+    known.extend(node.settings.delegates.iter().map(|delegate| Known {
+        origin: "the multus config's delegate".into(),
+        definition: None,
+        network: Network::from_json(delegate).map_err(Into::into),
+    }));
+    let dir = node.settings.conf_dir.as_deref().unwrap_or(Path::new(MULTUS_CONF_DIR));
+    known.extend(conf_dir::list(dir).unwrap_or_default().iter().map(|path| on_disk(path)));
+
+    let definitions = cluster.into_iter().flat_map(|cluster| &cluster.definitions);
+    // One with no config names a file in confDir.
+    for definition in definitions.filter(|it| !it.spec.config.trim().is_empty()) {
+        let parse = || -> Result<Network> {
+            let config: Value = ferrule_json::parse(definition.spec.config.as_bytes())?;
+            let mut network = Network::from_json(&config)?;
+            network.name = network.name.or_else(|| definition.metadata.name.parse().ok());
+            Ok(network)
+        };
+        known.push(Known {
+            origin: format!("network {}", definition.metadata),
+            definition: Some(definition.metadata.to_string()),
+            network: parse(),
+        });
+    }
+    known
+}

@@ -1,0 +1,87 @@
+//! `ferrule install`: both CNI binaries, then the installer.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use ferrule_cni::files;
+use ferrule_json::Object;
+
+use super::{Credentials, Installer, Source, Wrapper, place};
+use crate::paths::{NODE_NAME, Paths};
+
+/// Keys that the installer writes, or that would replace the primary.
+const RESERVED: [&str; 6] =
+    ["type", "name", "cniVersion", "plugins", "delegates", "clusterNetwork"];
+
+#[derive(Debug, Args)]
+pub(crate) struct Install {
+    /// Keys to add to the generated multus config
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = settings)]
+    multus_config: Object,
+    /// The primary's config file [default: the first that is not a multus config]
+    #[arg(long, value_name = "NAME")]
+    primary_conf_file: Option<String>,
+    /// This node's name in Kubernetes, by which node-ranges IPAM finds its range
+    #[arg(long, env = "FERRULE_NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+    /// The folder with the multus and sriov to install [default: this program's]
+    #[arg(long, value_name = "DIR")]
+    from: Option<PathBuf>,
+    /// Answer /healthz and /readyz here
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    credentials: Credentials,
+    #[command(flatten)]
+    paths: Paths,
+}
+
+impl Install {
+    pub(crate) async fn run(self) -> Result<()> {
+        let paths = &self.paths;
+        place::require_dir("--cni-conf-dir", &paths.cni_conf_dir)?;
+        place::require_dir("--cni-bin-dir", &paths.cni_bin_dir)?;
+        place::require_dir("--primary-conf-dir", paths.primary_conf_dir())?;
+        if let Some(name) = &self.node_name {
+            files::create_dir(&paths.sriov_state_dir, 0o700)?;
+            place::private(&paths.sriov_state_dir.join(NODE_NAME), name.as_bytes())?;
+        }
+        let from = match self.from {
+            Some(dir) => dir,
+            None => std::env::current_exe().context("cannot find this program")?.with_file_name(""),
+        };
+        for name in ["sriov", "multus"] {
+            place::binary(&from.join(name), &paths.cni_bin_dir, name)?;
+        }
+
+        let kubeconfig = std::path::absolute(paths.kubeconfig())?;
+        let mut settings = self.multus_config;
+        if ferrule_json::get(&settings, "kubeconfig").is_none() {
+            settings.insert("kubeconfig".into(), kubeconfig.to_string_lossy().into());
+        }
+        let wrapper = Wrapper {
+            primary_dir: paths.primary_conf_dir().into(),
+            primary_name: self.primary_conf_file,
+            settings,
+            ..Wrapper::default()
+        };
+        let installer = Installer {
+            conf_dir: paths.cni_conf_dir.clone(),
+            source: Source::Primary(wrapper),
+            credentials: self.credentials,
+            listen: self.listen,
+            remove_config_on_exit: false,
+        };
+        installer.run().await
+    }
+}
+
+fn settings(text: &str) -> Result<Object> {
+    let settings: Object = ferrule_json::from_slice(text.as_bytes())?;
+    match RESERVED.iter().find(|key| ferrule_json::get(&settings, key).is_some()) {
+        Some(key) => bail!("{key:?} comes from the primary's config; leave it out"),
+        None => Ok(settings),
+    }
+}

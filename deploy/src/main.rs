@@ -1,0 +1,5 @@
+//! `ferrule`: the node's installer and the operator's tool.
+
+fn main() -> std::process::ExitCode {
+    ferrule_deploy::main()
+}

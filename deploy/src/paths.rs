@@ -1,0 +1,47 @@
+//! Where things are on a node. The chart sets these variables, so `kubectl exec` needs no flags.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+/// The credential that the installer keeps, relative to the config folder.
+pub(crate) const KUBECONFIG: &str = "multus.d/multus.kubeconfig";
+/// The file from which node-ranges IPAM learns the node's name, relative to sriov's state.
+pub(crate) const NODE_NAME: &str = "node-name";
+
+#[derive(Debug, Clone, Args)]
+#[command(next_help_heading = "Folders")]
+pub(crate) struct Paths {
+    /// Where the container runtime reads CNI configs
+    #[arg(
+        long,
+        env = "FERRULE_CNI_CONF_DIR",
+        default_value = "/etc/cni/net.d",
+        value_name = "DIR"
+    )]
+    pub cni_conf_dir: PathBuf,
+    /// Where the container runtime finds CNI plugins
+    #[arg(long, env = "FERRULE_CNI_BIN_DIR", default_value = "/opt/cni/bin", value_name = "DIR")]
+    pub cni_bin_dir: PathBuf,
+    /// Where the primary CNI writes its config [default: the runtime's folder]
+    #[arg(long, env = "FERRULE_PRIMARY_CONF_DIR", value_name = "DIR")]
+    primary_conf_dir: Option<PathBuf>,
+    /// Where sriov keeps its records
+    #[arg(
+        long,
+        env = "FERRULE_SRIOV_STATE_DIR",
+        default_value = "/var/lib/cni/sriov",
+        value_name = "DIR"
+    )]
+    pub sriov_state_dir: PathBuf,
+}
+
+impl Paths {
+    pub(crate) fn primary_conf_dir(&self) -> &Path {
+        self.primary_conf_dir.as_deref().unwrap_or(&self.cni_conf_dir)
+    }
+
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
+        self.cni_conf_dir.join(KUBECONFIG)
+    }
+}

@@ -1,0 +1,120 @@
+//! `ferrule uninstall`: hands a node back to its primary CNI.
+
+mod cluster;
+mod plan;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use self::plan::Plan;
+use crate::block_on;
+use crate::cli::printable;
+use crate::install::Takeover;
+use crate::node::{Node, NodeArgs, PRIMARY_IFNAME, owner, pod_name};
+
+#[derive(Debug, Args)]
+pub(crate) struct Uninstall {
+    /// First take their secondary networks from the pods that have any
+    #[arg(long)]
+    force: bool,
+    /// Only tell whether it would work
+    #[arg(long)]
+    dry_run: bool,
+    /// Do so on every node of the chart's DaemonSet, through the API server
+    #[arg(long)]
+    all_nodes: bool,
+    /// The DaemonSet's namespace
+    #[arg(long, default_value = "kube-system", requires = "all_nodes")]
+    namespace: String,
+    /// The API server, if not the one of the kubeconfig or the pod
+    #[arg(long, value_name = "URL", requires = "all_nodes")]
+    api_server: Option<String>,
+    #[command(flatten)]
+    node: NodeArgs,
+}
+
+impl Uninstall {
+    pub(crate) fn run(self) -> Result<()> {
+        if self.all_nodes {
+            return block_on(cluster::uninstall(&self));
+        }
+        let node = self.node.open()?;
+        Plan::make(&node.paths)?;
+        if !self.force {
+            require_no_attachments(&node)?;
+        }
+        if self.dry_run {
+            eprintln!("this node can be uninstalled");
+            return Ok(());
+        }
+        block_on(hand_back(&node, self.force))
+    }
+}
+
+async fn hand_back(node: &Node, force: bool) -> Result<()> {
+    let _folder = Takeover::begin(&node.paths.cni_conf_dir)?;
+    // Anew, now that the installer can change nothing.
+    let plan = Plan::make(&node.paths)?;
+    if force {
+        release(node).await?;
+    }
+    plan.restore_primary()?;
+    plan.remove_configs()?;
+    // A pod may have started since the first look.
+    let finish = async {
+        if !force {
+            require_no_attachments(node)?;
+        }
+        release(node).await
+    };
+    if let Err(error) = finish.await {
+        plan.put_configs_back()?;
+        return Err(error);
+    }
+    plan.remove_the_rest()?;
+    eprintln!("this node is back with its primary CNI");
+    Ok(())
+}
+
+fn require_no_attachments(node: &Node) -> Result<()> {
+    let records = node.records()?;
+    let mut lines = Vec::new();
+    for sandbox in &records.sandboxes {
+        let owner = owner(pod_name(sandbox), sandbox.container_id.as_str());
+        let secondary = sandbox.delegates.iter().filter(|it| it.ifname.as_str() != PRIMARY_IFNAME);
+        lines.extend(secondary.map(|delegate| format!("{owner}: {delegate}")));
+    }
+    for device in records.devices.iter().filter(|device| records.sandbox_of(device).is_none()) {
+        let owner = owner(device.pod.clone(), device.container_id.as_str());
+        lines.push(format!("{owner}: sriov's {}", device.ifname));
+    }
+    if !lines.is_empty() {
+        bail!(
+            "secondary networks are attached, and nothing would free them afterwards:\n{}\
+             delete these pods first, or take the networks from them with --force",
+            lines.iter().map(|line| format!("  {}\n", printable(line))).collect::<String>()
+        );
+    }
+    Ok(())
+}
+
+/// Frees every secondary network, and leaves each pod's `eth0` to the primary's own DEL.
+async fn release(node: &Node) -> Result<()> {
+    let dirs = node.plugin_dirs();
+    for sandbox in node.multus.records()? {
+        let owner = owner(pod_name(&sandbox), sandbox.container_id.as_str());
+        let had_secondary = sandbox.delegates.iter().any(|it| it.ifname.as_str() != PRIMARY_IFNAME);
+        let released = node.multus.release_except(sandbox, PRIMARY_IFNAME, &dirs).await;
+        released.with_context(|| format!("cannot release {owner}"))?;
+        if had_secondary {
+            eprintln!("released the secondary networks of {}", printable(&owner));
+        }
+    }
+    for device in node.sriov.attachments()? {
+        let owner = owner(device.pod.clone(), device.container_id.as_str());
+        let released = node.sriov.release(&device, &dirs).await;
+        released.with_context(|| format!("cannot release {} of {owner}", device.ifname))?;
+        eprintln!("released {} of {}", device.ifname, printable(&owner));
+    }
+    Ok(())
+}
