@@ -1,0 +1,108 @@
+{{- $labels := include "ferrule.labels" (dict "root" . "name" "ferrule") }}
+{{- $paths := .Values.hostPaths }}
+{{- /* Each folder is mounted at the node's own path, so a path means the same inside and out. */}}
+{{- $installer := dict "cni-conf" $paths.cniConf "cni-bin" $paths.cniBin "sriov-state" $paths.sriovState }}
+{{- if and $paths.primaryConf (ne (clean $paths.primaryConf) (clean $paths.cniConf)) }}
+{{- $_ := set $installer "primary-conf" $paths.primaryConf }}
+{{- end }}
+{{- $plugin := dict }}
+{{- if .Values.pools }}
+{{- $_ := set $plugin "device-info" $paths.deviceInfo }}
+{{- range list "device-plugins" "plugins_registry" "pod-resources" }}
+{{- $_ := set $plugin (replace "_" "-" .) (printf "%s/%s" (clean $paths.kubelet) .) }}
+{{- end }}
+{{- if .Values.devicePlugin.useCdi }}
+{{- $_ := set $plugin "cdi" $paths.cdi }}
+{{- end }}
+{{- end -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: ferrule
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ferrule
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: {{ .Values.maxUnavailable }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+      annotations:
+        kubectl.kubernetes.io/default-container: installer
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      {{- include "ferrule.pod" . | nindent 6 }}
+      serviceAccountName: ferrule
+      # `ferrule status`, `doctor` and `uninstall` see the node's files through its first process.
+      hostPID: true
+      containers:
+        - name: installer
+          {{- include "ferrule.image" . | nindent 10 }}
+          args:
+            - install
+            - --listen=127.0.0.1:{{ .Values.installer.port }}
+            - {{ include "ferrule.text" (printf "--multus-config=%s" (include "ferrule.multusConfig" .)) }}
+            {{- with .Values.installer.apiServer }}
+            - {{ include "ferrule.text" (printf "--api-server=%s" .) }}
+            {{- end }}
+            {{- with .Values.installer.primaryConfFile }}
+            - {{ include "ferrule.text" (printf "--primary-conf-file=%s" .) }}
+            {{- end }}
+          env:
+            - name: FERRULE_NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - {name: FERRULE_ENTER_HOST, value: "true"}
+            - {name: FERRULE_MULTUS_STATE_DIR, value: {{ include "ferrule.text" (.Values.multus.cniDir | default $paths.multusState) }}}
+            {{- range $name, $path := $installer }}
+            - {name: FERRULE_{{ $name | upper | replace "-" "_" }}_DIR, value: {{ include "ferrule.text" $path }}}
+            {{- end }}
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          resources: {{- toYaml .Values.installer.resources | nindent 12 }}
+          {{- include "ferrule.probes" .Values.installer.port | nindent 10 }}
+          volumeMounts:
+            {{- range $name, $path := $installer }}
+            - {name: {{ $name }}, mountPath: {{ $path | quote }}}
+            {{- end }}
+        {{- if .Values.pools }}
+        {{- with .Values.devicePlugin }}
+        - name: device-plugin
+          {{- include "ferrule.image" $ | nindent 10 }}
+          command: [/usr/bin/sriovdp]
+          args:
+            - --listen={{ ternary "0.0.0.0" "127.0.0.1" .exposeMetrics }}:{{ .port }}
+            - --resource-prefix={{ .resourcePrefix }}
+            - {{ include "ferrule.text" (printf "--kubelet-dir=%s" $paths.kubelet) }}
+            - {{ include "ferrule.text" (printf "--device-info-dir=%s" $paths.deviceInfo) }}
+            {{- if .useCdi }}
+            - --use-cdi
+            - {{ include "ferrule.text" (printf "--cdi-dir=%s" $paths.cdi) }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .port }}}
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          resources: {{- toYaml .resources | nindent 12 }}
+          {{- include "ferrule.probes" .port | nindent 10 }}
+          volumeMounts:
+            - {name: pools, mountPath: /etc/pcidp, readOnly: true}
+            {{- range $name, $path := $plugin }}
+            - {name: {{ $name }}, mountPath: {{ $path | quote }}}
+            {{- end }}
+        {{- end }}
+        {{- end }}
+      volumes:
+        {{- range $name, $path := merge dict $installer $plugin }}
+        {{- /* A wrong path for the runtime's or the kubelet's folder must fail, not make a new one. */}}
+        {{- $theirs := has $name (list "cni-bin" "device-plugins" "plugins-registry" "pod-resources") }}
+        - name: {{ $name }}
+          hostPath: {path: {{ $path | quote }}, type: {{ ternary "Directory" "DirectoryOrCreate" $theirs }}}
+        {{- end }}
+        {{- if .Values.pools }}
+        - name: pools
+          configMap: {name: ferrule-pools}
+        {{- end }}

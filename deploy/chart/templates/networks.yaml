@@ -1,0 +1,24 @@
+{{- $resources := dict }}
+{{- range .Values.pools }}
+{{- $prefix := .resourcePrefix | default $.Values.devicePlugin.resourcePrefix }}
+{{- $_ := set $resources .resourceName (printf "%s/%s" $prefix .resourceName) }}
+{{- end }}
+{{- range $network := .Values.networks }}
+---
+apiVersion: k8s.cni.cncf.io/v1
+kind: NetworkAttachmentDefinition
+metadata:
+  name: {{ .name | quote }}
+  namespace: {{ .namespace | default "default" | quote }}
+  labels: {{- include "ferrule.labels" (dict "root" $ "name" "ferrule") | nindent 4 }}
+  {{- with .pool }}
+  {{- if not (or (contains "/" .) (hasKey $resources .)) }}
+  {{- fail (printf "network %q: no pool is named %q; add it to pools, or write prefix/name" $network.name .) }}
+  {{- end }}
+  annotations:
+    k8s.v1.cni.cncf.io/resourceName: {{ get $resources . | default . | quote }}
+  {{- end }}
+spec:
+  config: |
+    {{- toPrettyJson .config | nindent 4 }}
+{{- end }}

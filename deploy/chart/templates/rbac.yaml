@@ -1,0 +1,42 @@
+{{- $labels := include "ferrule.labels" (dict "root" . "name" "ferrule") -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: ferrule
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ferrule
+  labels: {{- $labels | nindent 4 }}
+rules:
+  # multus gets; `ferrule doctor` lists.
+  - apiGroups: [k8s.cni.cncf.io]
+    resources: [network-attachment-definitions]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  # For the network-status annotation.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- if .Values.legacyNetworks }}
+  - apiGroups: [kubernetes.com]
+    resources: [networks]
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ferrule
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ferrule}
+subjects:
+  - {kind: ServiceAccount, name: ferrule, namespace: {{ .Release.Namespace | quote }}}

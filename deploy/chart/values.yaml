@@ -1,0 +1,93 @@
+image:
+  # `make image` writes the archive: push it to your registry, or import it on each node.
+  repository: localhost/ferrule
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Such as sha256:0123...; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The device plugin's resourceList. A change reaches the nodes with no restart.
+# With no pool there is no device plugin.
+#   - resourceName: sriov
+#     selectors: {pfNames: [ens1f0]}
+pools: []
+
+# NetworkAttachmentDefinitions.
+#   - name: vlan100
+#     namespace: default      # the default
+#     pool: sriov             # one of the pools above, or any prefix/name
+#     config: {cniVersion: 1.0.0, type: sriov, vlan: 100}
+networks: []
+
+# Keys for the generated multus config, such as namespaceIsolation or logLevel.
+multus: {}
+
+installer:
+  # The API server's URL, for nodes that cannot reach the `kubernetes` service.
+  apiServer: ""
+  # The primary CNI's config file. Defaults to the first that is not a multus config.
+  primaryConfFile: ""
+  # For probes, on the node's loopback address.
+  port: 9471
+  # The limit also covers `kubectl exec ... ferrule doctor`.
+  resources:
+    requests: {cpu: 5m, memory: 8Mi}
+    limits: {memory: 64Mi}
+
+devicePlugin:
+  resourcePrefix: intel.com
+  useCdi: false
+  # Probes and /metrics are on the node's loopback address; set true to scrape from elsewhere.
+  exposeMetrics: false
+  port: 9472
+  resources:
+    requests: {cpu: 5m, memory: 12Mi}
+    limits: {memory: 64Mi}
+
+hostPaths:
+  cniConf: /etc/cni/net.d
+  cniBin: /opt/cni/bin
+  # Where the primary CNI writes its config; defaults to cniConf. With a folder of its own here,
+  # the runtime never sees that config, so no pod can start ahead of multus.
+  primaryConf: ""
+  kubelet: /var/lib/kubelet
+  multusState: /var/lib/cni/multus
+  cdi: /var/run/cdi
+  # The CNI plugins and flanneld have these built in. Change one only where the container runtime
+  # sees that folder under another path than the kubelet does.
+  sriovState: /var/lib/cni/sriov
+  deviceInfo: /var/run/k8s.cni.cncf.io/devinfo/dp
+  flannelRun: /run/flannel
+  xtablesLock: /run/xtables.lock
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity: {}
+podAnnotations: {}
+priorityClassName: system-node-critical
+maxUnavailable: 10%
+
+uninstall:
+  # Have `helm uninstall` hand each node back to its primary CNI.
+  hook: true
+  # Take secondary networks from running pods, where it would otherwise refuse.
+  force: false
+
+# Serve the 2018 `Network` objects (kubernetes.com/v1).
+legacyNetworks: false
+
+# Install flannel as the primary CNI. Nodes need a podCIDR, and the bridge and portmap plugins.
+flannel:
+  enabled: false
+  image: flannel/flannel:v0.27.4
+  pluginImage: flannel/flannel-cni-plugin:v1.8.0-flannel1
+  network: 10.244.0.0/16
+  ipv6Network: ""
+  backend: vxlan
+  args: [--ip-masq]
+  resources:
+    requests: {cpu: 100m, memory: 50Mi}

@@ -1,0 +1,20 @@
+# One IPv4 and one IPv6 address on a kernel VF.
+#   metadata.annotations: {k8s.v1.cni.cncf.io/networks: dual-stack}
+#   resources.limits: {intel.com/sriov: 1}
+pools:
+  - resourceName: sriov
+    selectors:
+      drivers: [iavf, ixgbevf, igbvf]
+networks:
+  - name: dual-stack
+    pool: sriov
+    config:
+      cniVersion: 1.0.0
+      type: sriov
+      ipam:
+        type: node-ranges
+        ranges:
+          - [{subnet: 203.0.113.0/24}]
+          - [{subnet: "2001:db8:1::/64"}]
+        nodes: [node1, node2]
+        slices: 4

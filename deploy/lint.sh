@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Lints the chart with each example, checks that the manifests are current, and lints the Ansible role.
+set -euo pipefail
+cd "$(dirname "$(readlink -f "$0")")"
+
+fail() {
+    echo "deploy: $*" >&2
+    exit 1
+}
+
+lint() { helm lint chart --strict --quiet --kube-version 1.34.0 "$@"; }
+lint --set flannel.enabled=true,legacyNetworks=true
+for example in examples/*.yaml; do lint --values "$example"; done
+
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' ../Cargo.toml)
+grep -qx "appVersion: $version" chart/Chart.yaml || fail "the chart's appVersion is not $version"
+
+fresh=$(mktemp -d)
+trap 'rm -rf "$fresh"' EXIT
+./manifests.sh "$fresh"
+diff -ru manifests "$fresh" || fail "the manifests are stale; run deploy/manifests.sh"
+
+cd ansible
+XDG_CACHE_HOME=$fresh LC_ALL=C.UTF-8 ansible-lint --offline --strict --profile production -q site.yml roles/ferrule </dev/null
