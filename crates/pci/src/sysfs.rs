@@ -28,6 +28,11 @@ impl Sysfs {
         &self.root
     }
 
+    /// Whether there is a tree at the root at all.
+    pub fn is_mounted(&self) -> bool {
+        self.root.join("bus").is_dir()
+    }
+
     /// The function at `address`, or [`Error::NoDevice`].
     pub fn function(&self, address: PciAddress) -> Result<Function, Error> {
         let function = Function::new(self.clone(), address);

@@ -11,7 +11,7 @@ pub(crate) mod tests;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 pub(crate) use device::{Carrier, Device, Fact, Kind, LinkType, Usage, VdpaType, Wiring};
 
 use crate::config::{Config, Selector};
@@ -37,7 +37,12 @@ impl Node {
 
     /// Every network device and accelerator, with the facts that `config` can ask about.
     pub(crate) async fn devices(&mut self, config: &Config) -> Result<Vec<Arc<Device>>> {
-        let sysfs = self.context.sysfs.clone();
+        let (sysfs, root) = (self.context.sysfs.clone(), &self.context.flags.sysfs_root);
+        ensure!(
+            sysfs.is_mounted(),
+            "{} is not sysfs; mount it, or set --sysfs-root",
+            root.display()
+        );
         let subfunctions = config.pools.iter().any(|pool| pool.kind == Kind::Subfunction);
         // Reads wait for the locks of a driver that is busy, and the kubelet must not.
         let mut scan = tokio::task::spawn_blocking(move || {

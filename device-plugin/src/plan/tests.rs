@@ -1,1 +1,220 @@
+use serde_json::{Value, json};
 
+use super::*;
+use crate::node::tests::Card;
+
+const VF0: &str = "0000:02:00.0";
+
+/// Plans again and again, as the daemon does.
+#[derive(Default)]
+struct Planner {
+    config: Config,
+    devices: Vec<Device>,
+    holders: Holders,
+    legacy: Vec<String>,
+    plan: Plan,
+}
+
+impl Planner {
+    fn new(card: &Card, pools: Value) -> Self {
+        let mut planner = Self { devices: card.devices(), ..Self::default() };
+        planner.configure(pools);
+        planner
+    }
+
+    /// Each key is a pool's name. Its value is the pool, or else only its selectors.
+    fn configure(&mut self, pools: Value) {
+        let pool = |(name, value): (&String, &Value)| {
+            let mut pool = if value.get("selectors").is_some() {
+                value.clone()
+            } else {
+                json!({"selectors": value})
+            };
+            pool["resourceName"] = name.as_str().into();
+            pool
+        };
+        let pools: Value = pools.as_object().unwrap().iter().map(pool).collect();
+        let text = json!({"resourceList": pools}).to_string();
+        self.config = Config::parse(text.as_bytes(), "x", &Config::default()).unwrap();
+    }
+
+    fn vf0(&mut self) -> &mut Device {
+        self.devices.iter_mut().find(|device| device.id == VF0).unwrap()
+    }
+
+    /// Plans, and says what became of the first VF.
+    fn step(&mut self) -> String {
+        let devices: Vec<_> = self.devices.iter().cloned().map(Arc::new).collect();
+        self.plan =
+            plan(&self.config, &devices, &self.holders, &self.plan, &|_| self.legacy.clone());
+        self.plan.verdict(VF0).map_or("is in no pool".into(), |verdict| verdict.to_string())
+    }
+
+    fn members(&self, resource: &str) -> Vec<&str> {
+        let is_member = |id: &&String| self.plan.verdict(id) == Some(Verdict::Healthy(resource));
+        self.plan.tenures.keys().filter(is_member).map(|id| &id[5..]).collect()
+    }
+}
+
+#[test]
+fn lists_are_ored_keys_are_anded_and_the_first_pool_wins() {
+    let card = Card::with_vfs(6);
+    card.vfs[5].clone().attribute("acpi_index", "7");
+    let mut planner = Planner::new(
+        &card,
+        json!({
+            "none": {"pfNames": ["eth0"], "drivers": ["vfio-pci"]},
+            "a": {"pfNames": ["ETH0#0", "eth0#3"], "vendors": ["15b3", "8086"], "linkTypes": ["ether"]},
+            "b": [{"rootDevices": ["01:00.0#0-1,4"]}, {"acpiIndexes": ["7"]}],
+            "rest": {},
+        }),
+    );
+    planner.step();
+    assert_eq!(planner.members("x/none"), [""; 0]);
+    assert_eq!(planner.members("x/a"), ["02:00.0", "02:00.3"]);
+    assert_eq!(planner.members("x/b"), ["02:00.1", "02:00.4", "02:00.5"]);
+    assert_eq!(planner.members("x/rest"), ["02:00.2"]);
+}
+
+#[test]
+fn a_device_is_withdrawn_then_found_free_then_offered() {
+    let mut planner = Planner::new(&Card::with_vfs(1), json!({"a": {}}));
+    assert_eq!(planner.step(), "is in x/a");
+    planner.configure(json!({"b": {}}));
+    assert_eq!(planner.step(), "waits to join x/b: it is leaving its former pool");
+    planner.holders.add(VF0, "x/a");
+    assert_eq!(planner.step(), "waits to join x/b: a pod holds it through x/a");
+    planner.holders = Holders::default();
+    planner.holders.certainty = Certainty::Unknown("torn".into());
+    assert_eq!(planner.step(), "waits to join x/b: a pod may hold it: torn");
+    planner.holders = Holders::default();
+    planner.vf0().usage = Usage::InNamespace;
+    assert_eq!(planner.step(), "waits to join x/b: it is in another network namespace");
+    planner.vf0().usage = Usage::Idle;
+    assert_eq!(planner.step(), "is in x/b");
+    assert_eq!(planner.plan.unsettled().count(), 0);
+}
+
+#[test]
+fn after_a_restart_with_holders_unknown_devices_stay_but_do_not_move() {
+    for (legacy, expected) in
+        [("x/a", "is in x/a"), ("x/old", "waits to join x/a: a pod may hold it: torn")]
+    {
+        let mut planner = Planner::new(&Card::with_vfs(1), json!({"a": {}}));
+        planner.holders.certainty = Certainty::Unknown("torn".into());
+        planner.legacy = vec![legacy.into()];
+        assert_eq!(planner.step(), expected);
+    }
+}
+
+#[test]
+fn a_vf_keeps_its_pool_while_a_pod_hides_its_netdev_and_rdma_device() {
+    let card = Card::with_vfs(1);
+    card.pf.clone().attribute("net/eth0/type", "32");
+    card.vfs[0].clone().rdma(2, 0x8001).without("net/vf0").without("infiniband/mlx5_2");
+    let pool = |key| json!({"linkTypes": ["infiniband"], "isRdma": true, "pKeys": [key]});
+    let mut planner = Planner::new(&card, json!({"other": pool("0x7fff"), "a": pool("0x8001")}));
+    planner.holders.add(VF0, "x/a");
+    assert_eq!(planner.step(), "is in x/a");
+}
+
+#[test]
+fn an_unbound_vf_is_unhealthy_and_a_vanished_one_is_gone() {
+    let mut planner = Planner::new(
+        &Card::with_vfs(1),
+        json!({"vfio": {"drivers": ["vfio-pci"]}, "a": {"drivers": ["iavf"]}}),
+    );
+    assert_eq!(planner.step(), "is in x/a");
+    planner.vf0().wiring.driver = None;
+    assert_eq!(planner.step(), "is unhealthy in x/a: it has no driver");
+    planner.devices.clear();
+    assert_eq!(planner.step(), "is in no pool");
+    planner.step();
+    assert!(planner.plan.tenures.is_empty());
+}
+
+#[test]
+fn a_vf_that_is_used_by_no_pod_is_unhealthy_with_the_reason() {
+    let card = Card::with_vfs(1);
+    card.vfs[0].clone().without("net").driver("vfio-pci").iommu_group(9).attribute("enable", "1");
+    let mut planner = Planner::new(&card, json!({"a": {}}));
+    assert_eq!(
+        planner.step(),
+        "is unhealthy in x/a: a process has it open through vfio, and no pod holds it"
+    );
+    planner.configure(json!({"a": {"selectors": {}, "ignoreBusy": true}}));
+    assert_eq!(planner.step(), "is in x/a");
+    planner.configure(json!({"a": {}}));
+    planner.holders.add(VF0, "x/a");
+    assert_eq!(planner.step(), "is in x/a");
+}
+
+#[test]
+fn the_uplink_is_offered_only_by_its_address() {
+    let mut planner = Planner::new(&Card::with_vfs(1), json!({"a": {}}));
+    (planner.vf0().is_uplink, planner.vf0().usage) = (true, Usage::Under("bond0".into()));
+    assert_eq!(planner.step(), "is in no pool");
+    planner.configure(json!({"a": {"pciAddresses": [VF0]}}));
+    assert_eq!(planner.step(), "is in x/a");
+}
+
+#[test]
+fn carrier_counts_only_where_asked_and_only_once_it_has_lasted() {
+    let mut planner = Planner::new(&Card::with_vfs(1), json!({"a": {}}));
+    planner.vf0().carrier = Some(Carrier { up: false, steady_for: Duration::MAX });
+    assert_eq!(planner.step(), "is in x/a");
+    planner.configure(json!({"a": {"selectors": {}, "requireCarrier": true}}));
+    for (up, seconds, healthy, recheck) in [
+        (true, 9, true, None),
+        (false, 1, true, Some(2)),
+        (true, 0, true, None),
+        (false, 3, false, None),
+        (true, 2, false, Some(1)),
+        (true, 3, true, None),
+    ] {
+        planner.vf0().carrier = Some(Carrier { up, steady_for: Duration::from_secs(seconds) });
+        assert_eq!(planner.step() == "is in x/a", healthy, "{up} for {seconds} s");
+        assert_eq!(planner.plan.damping_ends, recheck.map(Duration::from_secs));
+    }
+}
+
+#[test]
+fn under_any_churn_no_held_vf_is_offered_twice_and_every_free_one_arrives() {
+    let card = Card::with_vfs(8);
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut planner = Planner::new(&card, json!({"a": {}}));
+    let mut pods = BTreeMap::<String, String>::new();
+    let mut moves = 0;
+    for _ in 0..5000 {
+        let id = format!("0000:02:00.{}", rng.u8(..8));
+        match (rng.u8(..10), planner.plan.verdict(&id)) {
+            (0, _) => {
+                let first = rng.choice(["a", "b", "c"]).unwrap();
+                planner.configure(
+                    json!({first: {"pfNames": [format!("eth0#0-{}", rng.u8(..8))]}, "rest": {}}),
+                );
+            }
+            (1, _) => planner.plan = Plan::default(),
+            (2..6, Some(Verdict::Healthy(resource))) => drop(pods.insert(id, resource.into())),
+            _ => drop(pods.remove(&id)),
+        }
+        planner.holders = Holders::default();
+        // A restart with holders unknown rests on the files, which another test covers.
+        if rng.u8(..4) == 0 && planner.plan.tenures.len() == 8 {
+            planner.holders.certainty = Certainty::Unknown("torn".into());
+        } else {
+            pods.iter().for_each(|(id, resource)| planner.holders.add(id, resource));
+        }
+        planner.step();
+        moves += planner.plan.waiting.len();
+        for (id, resource) in &pods {
+            let listed = planner.plan.tenures.get(id).filter(|tenure| tenure.listed);
+            assert!(listed.is_none_or(|tenure| tenure.pool.resource == *resource), "{id}");
+        }
+    }
+    assert!(moves > 1000);
+    planner.holders = Holders::default();
+    planner.step();
+    planner.step();
+    assert_eq!((planner.plan.tenures.len(), planner.plan.unsettled().count()), (8, 0));
+}

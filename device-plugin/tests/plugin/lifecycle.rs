@@ -1,0 +1,212 @@
+//! Starting, registering, reloading and stopping.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ferrule_kubelet::device_plugin::registration_server::{Registration, RegistrationServer};
+use ferrule_kubelet::device_plugin::{Empty, RegisterRequest};
+use ferrule_kubelet::plugin_registration::registration_client::RegistrationClient;
+use ferrule_kubelet::plugin_registration::{self, RegistrationStatus};
+use rustix::process::Signal;
+use serde_json::json;
+use tokio::net::UnixListener;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::transport::Server;
+use tonic::{Request, Response, Status};
+
+use crate::rig::{Pool, Rig, until};
+
+const VF0: &str = "0000:11:00.0";
+const VF1: &str = "0000:11:00.1";
+const SOCKET: &str = "k/plugins_registry/intel.com_a.sock";
+
+fn one_pool() -> Rig {
+    let rig = Rig::new();
+    rig.add_ice(1, 2);
+    rig.configure(json!([{"resourceName": "a", "selectors": {}}]));
+    rig
+}
+
+#[test]
+fn a_start_that_cannot_work_fails_in_one_line_and_leaves_nothing() {
+    let rig = one_pool();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    rig.write("torn.json", "{\n  \"resourceList\": [");
+    rig.write(
+        "typo.json",
+        r#"{"resourceList":[{"resourceName":"a","selectors":{"driver":["iavf"]}}]}"#,
+    );
+    rig.write("huge.json", &" ".repeat(2 << 20));
+    for (flags, expected) in [
+        ("-config-file none.json", "cannot read none.json: No such file"),
+        ("-config-file torn.json", "torn.json: invalid JSON: EOF while parsing a list at line 2"),
+        (
+            "-config-file typo.json",
+            r#"(intel.com/a): selectors: unknown key "driver"; did you mean "drivers"?"#,
+        ),
+        ("-config-file huge.json", "larger than the limit"),
+        ("-sysfs-root nowhere", "nowhere is not sysfs"),
+        (&format!("-listen {}", taken.local_addr().unwrap()), "Address already in use"),
+    ] {
+        let output = rig.run(flags);
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!((output.status.code(), message.lines().count()), (Some(1), 1), "{message}");
+        assert!(message.contains(expected), "{message}");
+        assert!(rig.list("info").is_empty() && rig.list("k/plugins_registry").is_empty());
+    }
+}
+
+#[tokio::test]
+async fn the_watcher_is_told_the_hosts_path_and_may_refuse() {
+    let rig = one_pool();
+    let _plugin = rig.start("-kubelet-host-dir /data/kubelet");
+    let mut watcher = RegistrationClient::new(rig.dial(SOCKET).await);
+    let info = watcher.get_info(plugin_registration::Empty {}).await.unwrap().into_inner();
+    assert_eq!((&*info.r#type, &*info.name), ("DevicePlugin", "intel.com/a"));
+    assert_eq!(info.endpoint, "/data/kubelet/plugins_registry/intel.com_a.sock");
+
+    let refusal = RegistrationStatus { plugin_registered: false, error: "not now".into() };
+    watcher.notify_registration_status(refusal).await.unwrap();
+    rig.logs("intel.com/a: the kubelet refused it: not now; retrying").await;
+    assert_eq!(rig.pool("a").await.next_ids().await, [VF0, VF1]);
+}
+
+/// Refuses the first registration and passes on the others.
+struct Kubelet(AtomicBool, mpsc::UnboundedSender<RegisterRequest>);
+
+#[tonic::async_trait]
+impl Registration for Kubelet {
+    async fn register(&self, request: Request<RegisterRequest>) -> Result<Response<Empty>, Status> {
+        if !self.0.swap(true, Ordering::Relaxed) {
+            return Err(Status::unknown("not now"));
+        }
+        self.1.send(request.into_inner()).unwrap();
+        Ok(Response::new(Empty {}))
+    }
+}
+
+#[tokio::test]
+async fn direct_registration_outlasts_an_absent_a_refusing_and_a_lost_kubelet() {
+    let rig = one_pool();
+    fs::remove_dir(rig.path("k/plugins_registry")).unwrap();
+    // The longest name that Kubernetes allows does not fit in a socket's path.
+    let name = "n".repeat(63);
+    rig.configure(
+        json!([{"resourceName": name, "resourcePrefix": "networks.example.com", "selectors": {}}]),
+    );
+    let _plugin = rig.start("");
+    rig.logs("cannot connect to k/device-plugins/kubelet.sock").await;
+
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    let incoming = UnixListenerStream::new(
+        UnixListener::bind(rig.path("k/device-plugins/kubelet.sock")).unwrap(),
+    );
+    let kubelet = RegistrationServer::new(Kubelet(AtomicBool::new(false), sender));
+    tokio::spawn(Server::builder().serve_with_incoming(kubelet, incoming));
+    for _ in 0..2 {
+        let request = until("a registration", async || requests.try_recv().ok()).await;
+        assert_eq!(
+            (&*request.version, request.resource_name),
+            ("v1beta1", format!("networks.example.com/{name}"))
+        );
+        let mut pool =
+            Pool::watch(rig.dial(&format!("k/device-plugins/{}", request.endpoint)).await).await;
+        assert_eq!(pool.next_ids().await, [VF0, VF1]);
+    }
+}
+
+#[tokio::test]
+async fn a_held_vf_changes_pool_only_when_its_pod_is_gone_even_across_a_restart() {
+    let rig = one_pool();
+    let plugin = rig.start("");
+    let mut a = rig.pool("a").await;
+    assert_eq!(a.next_ids().await, [VF0, VF1]);
+    // The kubelet has not recorded this yet.
+    a.allocate(&[VF0]).await.unwrap();
+
+    rig.configure(json!([{"resourceName": "b", "selectors": {}}]));
+    assert_eq!((a.next().await, a.next().await), (Some(vec![]), None));
+    assert_eq!(rig.pool("b").await.next_ids().await, [VF1]);
+    let files =
+        [format!("intel.com-a-{VF0}-device.json"), format!("intel.com-b-{VF1}-device.json")];
+    assert_eq!(rig.list("info"), files);
+    plugin.stop().await;
+    assert!(rig.list("k/plugins_registry").is_empty());
+
+    rig.write("k/device-plugins/kubelet_internal_checkpoint", "{\"Data\":");
+    let _plugin = rig.start("");
+    let mut b = rig.pool("b").await;
+    assert_eq!(b.next_ids().await, [VF1]);
+    rig.hold("intel.com/a", &[VF0]);
+    rig.logs("waits to join intel.com/b: a pod holds it through intel.com/a").await;
+    assert_eq!(rig.list("info"), files);
+    rig.hold("intel.com/a", &[]);
+    assert_eq!(b.next_ids().await, [VF0, VF1]);
+    assert_eq!(rig.list("info"), [VF0, VF1].map(|id| format!("intel.com-b-{id}-device.json")));
+}
+
+#[tokio::test]
+async fn a_successor_takes_the_socket_and_keeps_it() {
+    let rig = one_pool();
+    let first = rig.start("");
+    let mut old = rig.pool("a").await;
+    old.next().await;
+    let _second = rig.start("");
+    assert_eq!(old.next().await, None);
+    rig.logs("another process serves").await;
+    let mut new = rig.pool("a").await;
+    first.stop().await;
+    assert_eq!(new.next_ids().await, [VF0, VF1]);
+    assert!(rig.path(SOCKET).exists());
+}
+
+#[tokio::test]
+async fn probes_and_metrics_tell_of_the_kubelet_and_of_bad_configs() {
+    let rig = one_pool();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let plugin = rig.start(&format!("-listen {address} -log_dir {}", rig.path("logs").display()));
+    let get = |path: &str| {
+        let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        reply
+    };
+    let shows =
+        async |path, text| until(text, async || get(path).contains(text).then_some(())).await;
+    rig.dial(SOCKET).await;
+    shows("/healthz", "200 OK").await;
+    shows("/readyz", "the kubelet is not watching intel.com/a").await;
+    let mut a = rig.pool("a").await;
+    a.allocate(&[VF0]).await.unwrap();
+    a.allocate(&["none"]).await.unwrap_err();
+    shows("/readyz", "200 OK").await;
+
+    fs::write(rig.path("etc/config.json"), "{").unwrap();
+    shows("/metrics", "sriovdp_config_stale 1\n").await;
+    assert!(
+        rig.read("logs/sriovdp.log")
+            .contains("[error] sriovdp: keeping the last good config: etc/config.json")
+    );
+    rig.configure(json!([{"resourceName": "a", "selectors": {"pfName": "x"}}, {"resourceName": "b", "selectors": {}}]));
+    shows("/metrics", "sriovdp_config_bad_pools 1\n").await;
+    let metrics = get("/metrics");
+    for line in [
+        r#"sriovdp_devices{resource="intel.com/a",state="healthy"} 2"#,
+        r#"sriovdp_devices{resource="intel.com/b",state="healthy"} 0"#,
+        r#"sriovdp_registered{resource="intel.com/a"} 1"#,
+        r#"sriovdp_allocations_total{resource="intel.com/a",result="ok"} 1"#,
+        r#"sriovdp_allocations_total{resource="intel.com/a",result="error"} 1"#,
+        r#"sriovdp_config_reloads_total{result="ok"} 1"#,
+        "sriovdp_config_stale 0",
+    ] {
+        assert!(metrics.lines().any(|sample| sample == line), "no {line} in {metrics}");
+    }
+
+    // Neither reload disturbed the kubelet: its second list is the one for the new card.
+    rig.add_ice(2, 1);
+    plugin.signal(Signal::HUP);
+    assert_eq!((a.next_ids().await.len(), a.next_ids().await.len()), (2, 3));
+}

@@ -1,0 +1,6 @@
+//! The real `sriovdp` on modelled sysfs trees, with these tests in the kubelet's place.
+
+mod hardware;
+mod lifecycle;
+mod rig;
+mod scale;
