@@ -17,8 +17,6 @@ const MAX_BYTES: u64 = 64 << 20;
 pub struct Checkpoint {
     /// Each pod's devices, by the pod's UID.
     pub pods: BTreeMap<String, Devices>,
-    /// The healthy devices that each resource last offered.
-    pub registered: Devices,
 }
 
 #[derive(Deserialize)]
@@ -32,7 +30,6 @@ struct Stored {
 #[serde(rename_all = "PascalCase")]
 struct Data {
     pod_device_entries: Option<Vec<Entry>>,
-    registered_devices: Option<BTreeMap<String, Option<Vec<String>>>>,
 }
 
 #[derive(Deserialize)]
@@ -60,9 +57,6 @@ impl Checkpoint {
             let ids = entry.ids_by_numa_node.unwrap_or_default().into_values().flatten();
             add_devices(checkpoint.pods.entry(entry.pod).or_default(), entry.resource, ids);
         }
-        for (resource, ids) in data.registered_devices.unwrap_or_default() {
-            add_devices(&mut checkpoint.registered, resource, ids.unwrap_or_default());
-        }
         Ok(checkpoint)
     }
 }
@@ -80,7 +74,6 @@ mod tests {
     fn a_pods_containers_and_numa_nodes_are_merged() {
         let checkpoint = Checkpoint::parse(SAMPLE.as_bytes()).unwrap();
         assert_eq!(checkpoint.pods["u"]["a/b"], ["x", "y"]);
-        assert_eq!(checkpoint.registered["a/b"], ["x", "y", "z"]);
     }
 
     #[test]
