@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::config::ConfigFile;
+use crate::config::{ConfigFile, Pool};
 use crate::context::{Complaint, Context};
 use crate::holders::Holders;
 use crate::info_files::InfoFiles;
@@ -95,7 +96,9 @@ impl Daemon {
             files_changed.mark_unchanged();
             self.folders.renew(&context);
             let reloaded = self.reload();
-            if reloaded || !only_files {
+            // One scan answers every event so far.
+            let asked = context.rescan.notified().now_or_never().is_some();
+            if reloaded || asked || !only_files {
                 let next = self.reconcile().await;
                 due = failure
                     .check(&context.log, next)
@@ -177,7 +180,7 @@ impl Daemon {
             listings.entry(&pool.resource).or_default();
         }
         let announce = |name: &str, count| {
-            self.context.log.info(format_args!("{name}: offering {count} devices"))
+            self.context.log.info(format_args!("{name}: devices listed: {count}"))
         };
         for (name, endpoint) in &self.endpoints {
             let listing = listings.remove(name.as_str()).unwrap_or_default();
@@ -217,8 +220,7 @@ impl Daemon {
         }
         let known = &self.status.borrow().pools;
         for pool in &self.file.config.pools {
-            let is_selecting =
-                |(other, _): &(Arc<crate::config::Pool>, _)| other.resource == pool.resource;
+            let is_selecting = |(other, _): &(Arc<Pool>, _)| other.resource == pool.resource;
             if !known.contains_key(&pool.resource)
                 && !self.endpoints.contains_key(&pool.resource)
                 && !self.plan.waiting.values().any(is_selecting)

@@ -119,7 +119,7 @@ fn respell(arg: OsString) -> Option<OsString> {
     let is_long =
         name.len() > 1 && name.chars().all(|c| c.is_ascii_lowercase() || "-_".contains(c));
     match value {
-        Some("") if name != "-use-cdi" => None,
+        Some("") => None,
         _ if is_long && !name.starts_with('-') => Some(format!("--{flag}").into()),
         _ => Some(arg),
     }

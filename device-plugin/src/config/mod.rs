@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 pub(crate) use file::ConfigFile;
 pub use migration::migration_notes;
 pub(crate) use pool::Pool;
-pub(crate) use selector::{Grants, Selector};
+pub(crate) use selector::Grants;
 use serde::Deserialize;
 use serde_json::Value;
 

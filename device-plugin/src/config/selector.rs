@@ -131,8 +131,9 @@ impl Selector {
         }
     }
 
-    pub(crate) fn needs_ddp_profile(&self) -> bool {
-        !self.ddp_profiles.is_empty()
+    /// Whether the device's profile, which is costly to read, is all that could keep it out.
+    pub(crate) fn needs_ddp_profile(&self, device: &Device) -> bool {
+        !self.ddp_profiles.is_empty() && self.rejection(device, true).is_none()
     }
 
     /// The key, or the rule, that keeps the device out; `None` if it is taken.

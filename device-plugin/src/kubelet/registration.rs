@@ -28,9 +28,10 @@ use crate::flags::Registration;
 
 /// How long the kubelet may stay silent before the handshake starts over.
 const PATIENCE: Duration = Duration::from_secs(10);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const MAX_BACKOFF: Duration = Duration::from_secs(5);
-/// How often to try a kubelet that is not listening yet.
+/// Lets the kubelet see the old socket go before it sees the new one.
+const PAUSE: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// How often to try a kubelet, or a folder, that is not there yet.
 const REDIAL: Duration = Duration::from_millis(200);
 /// How often to look at the socket, in case no event tells of its loss.
 const SOCKET_CHECK: Duration = Duration::from_secs(5);
@@ -43,6 +44,8 @@ enum Loss {
     /// In the ordinary course of things, such as a restart of the kubelet.
     Routine(&'static str),
     Failure(String),
+    /// The only one that calls for backoff. Otherwise a kubelet that starts must find a socket at once.
+    Refusal(String),
 }
 
 /// Where a resource's socket goes.
@@ -82,7 +85,7 @@ impl Address {
 pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receiver<()>) {
     let log = &resource.context.log;
     let mut complaint = Complaint::default();
-    let mut backoff = FIRST_BACKOFF;
+    let mut backoff = PAUSE;
     // A starting process takes over. Were a running one to take back, two would never settle.
     let mut takes_over = true;
     loop {
@@ -93,21 +96,30 @@ pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receive
             serve(&resource, &address, &mut complaint, &mut stop).await
         };
         takes_over = false;
-        match loss {
+        let pause = match loss {
             None => return,
             Some(Loss::Routine(cause)) => {
                 log.info(format_args!("{}: {cause}; registering again", resource.name));
                 complaint.clear();
-                backoff = FIRST_BACKOFF;
+                backoff = PAUSE;
+                PAUSE
             }
             Some(Loss::Failure(cause)) => {
                 complaint.raise(log, format_args!("{}: {cause}; retrying", resource.name));
-                backoff = MAX_BACKOFF.min(backoff * 2);
+                REDIAL
             }
-        }
+            Some(Loss::Refusal(reason)) => {
+                complaint.raise(
+                    log,
+                    format_args!("{}: the kubelet refused it: {reason}; retrying", resource.name),
+                );
+                backoff = MAX_BACKOFF.min(backoff * 2);
+                backoff
+            }
+        };
         tokio::select! {
             _ = &mut stop => return,
-            () = sleep(backoff) => {}
+            () = sleep(pause) => {}
         }
     }
 }
@@ -172,13 +184,13 @@ async fn supervise(
             return Loss::Routine("its socket was removed");
         }
         if let Some(refusal) = &*answer.borrow_and_update() {
-            return Loss::Failure(format!("the kubelet refused it: {refusal}"));
+            return Loss::Refusal(refusal.clone());
         }
         if must_call {
             match timeout(PATIENCE, register(resource, &address.file_name)).await {
                 Ok(Ok(Ok(()))) => (must_call, last_heard) = (false, Instant::now()),
                 Ok(Ok(Err(status))) => {
-                    return Loss::Failure(format!("the kubelet refused it: {}", status.message()));
+                    return Loss::Refusal(status.message().into());
                 }
                 Ok(Err(error)) => complaint
                     .raise(&context.log, format_args!("{}: {error}; retrying", resource.name)),

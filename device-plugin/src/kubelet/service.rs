@@ -124,7 +124,7 @@ fn prefer(listing: &Listing, wish: &ContainerPreference) -> DeviceIds {
         let required = required.contains(id);
         (required || fault.is_none()).then(|| Candidate {
             id: &device.id,
-            pf: device.port.as_ref().map_or(device.address(), |port| port.address),
+            pf: device.pf_address(),
             numa_node: device.numa_node.filter(|_| !pool.exclude_topology),
             required,
         })

@@ -11,7 +11,7 @@ use ferrule_pci::PciAddress;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Device, Fact, Kind};
+use super::{Device, Fact};
 use crate::context::Complaint;
 
 const INTEL: u16 = 0x8086;
@@ -27,24 +27,22 @@ pub(super) struct Profiles {
 }
 
 impl Profiles {
-    pub(super) async fn fill(&mut self, devices: &mut [Device], log: &Log) {
-        let now = Instant::now();
-        let may_have_one =
-            |device: &&mut Device| device.kind == Kind::Net && device.vendor == INTEL;
-        for device in devices.iter_mut().filter(may_have_one) {
-            let pf = device.port.as_ref().map_or(device.address(), |port| port.address);
-            let (stale_at, profile, complaint) =
-                self.by_pf.entry(pf).or_insert_with(|| (now, Fact::Absent, Complaint::default()));
-            if *stale_at <= now {
-                let read =
-                    read(pf).await.with_context(|| format!("cannot read the DDP profile of {pf}"));
-                *profile = complaint
-                    .check(log, read)
-                    .map_or(Fact::Hidden, |name| name.map_or(Fact::Absent, Fact::Is));
-                *stale_at = now + MAX_AGE;
-            }
-            device.ddp_profile = profile.clone();
+    pub(super) async fn of(&mut self, device: &Device, log: &Log) -> Fact<String> {
+        if device.vendor != INTEL {
+            return Fact::Absent;
         }
+        let (pf, now) = (device.pf_address(), Instant::now());
+        let (stale_at, profile, complaint) =
+            self.by_pf.entry(pf).or_insert_with(|| (now, Fact::Hidden, Complaint::default()));
+        if *stale_at <= now {
+            let read =
+                read(pf).await.with_context(|| format!("cannot read the DDP profile of {pf}"));
+            *profile = complaint
+                .check(log, read)
+                .map_or(Fact::Hidden, |name| name.map_or(Fact::Absent, Fact::Is));
+            *stale_at = now + MAX_AGE;
+        }
+        profile.clone()
     }
 }
 

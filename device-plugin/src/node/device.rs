@@ -106,6 +106,11 @@ impl Device {
         self.function.address()
     }
 
+    /// Its port's address, or its own if it has none.
+    pub(crate) fn pf_address(&self) -> PciAddress {
+        self.port.as_ref().map_or(self.address(), |port| port.address)
+    }
+
     pub(crate) fn pkey(&self) -> Fact<u16> {
         match &self.wiring.rdma {
             // RoCE devices report a key too, which means nothing.

@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result, ensure};
 pub(crate) use device::{Carrier, Device, Fact, Kind, LinkType, Usage, VdpaType, Wiring};
 
-use crate::config::{Config, Selector};
+use crate::config::Config;
 use crate::context::{Complaint, Context};
 
 /// Reads the node, and remembers what one reading cannot show.
@@ -54,8 +54,11 @@ impl Node {
         let skipped = scan.failure.take().map(|error| format!("skipping a device: {error}"));
         self.unreadable.check(&self.context.log, skipped.map_or(Ok(()), Err));
         self.history.apply(&mut scan, Instant::now());
-        if config.pools.iter().flat_map(|pool| &pool.selectors).any(Selector::needs_ddp_profile) {
-            self.profiles.fill(&mut scan.devices, &self.context.log).await;
+        let selectors = config.pools.iter().flat_map(|pool| &pool.selectors);
+        for device in scan.devices.iter_mut().filter(|device| device.kind == Kind::Net) {
+            if selectors.clone().any(|selector| selector.needs_ddp_profile(device)) {
+                device.ddp_profile = self.profiles.of(device, &self.context.log).await;
+            }
         }
         Ok(scan.devices.into_iter().map(Arc::new).collect())
     }

@@ -161,7 +161,7 @@ impl Scanner<'_> {
             link_type,
             wiring,
             usage,
-            ddp_profile: Fact::Absent,
+            ddp_profile: Fact::Hidden,
             carrier: None,
             has_vfs: false,
         })
