@@ -7,7 +7,7 @@ use ferrule_cni::log::Log;
 use ferrule_cni::{Args, Attachment, Call, Code, Error, Verb, files};
 use ferrule_json::Object;
 
-use super::{Record, Store};
+use super::{DIR_MODE, Record, Store};
 use crate::config::Config;
 use crate::{Delegate, Result};
 
@@ -21,11 +21,17 @@ pub(crate) struct Runner<'a> {
     pub(crate) path: &'a [PathBuf],
     pub(crate) timeout: Duration,
     /// For a delegate whose own were not recorded.
-    pub(crate) capabilities: &'a Object,
+    pub(crate) capabilities: Object,
     pub(crate) log: &'a Log,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    /// For when no runtime says what the sandbox is.
+    fn from_record(record: &Record, path: &'a [PathBuf], timeout: Duration, log: &'a Log) -> Self {
+        let (netns, args) = (record.live_netns().map(Into::into), record.sandbox.args.clone());
+        Self { netns, args, path, timeout, capabilities: Object::new(), log }
+    }
+
     /// Runs `verb` on one delegate through `run`, and logs how long it took.
     pub(crate) async fn run<T>(
         &self,
@@ -44,7 +50,8 @@ impl Runner<'_> {
         };
         self.log.debug(format_args!("{verb} {delegate} starts, with CNI_ARGS {}", self.args));
         let start = Instant::now();
-        let outcome = run(&call, delegate.capabilities.as_ref().unwrap_or(self.capabilities)).await;
+        let outcome =
+            run(&call, delegate.capabilities.as_ref().unwrap_or(&self.capabilities)).await;
         let word = if outcome.is_ok() { "took" } else { "failed after" };
         self.log.info(format_args!(
             "{verb} {delegate} {word} {:.1} ms",
@@ -62,21 +69,17 @@ impl Store {
         self.release_dead(record, path, Config::DELEGATE_TIMEOUT, &Log::off()).await
     }
 
-    /// Undoes all of a live sandbox's attachments but the one on `ifname`, and forgets that one.
+    /// Undoes all of a live sandbox's attachments but the one on `ifname`, and then forgets that one.
     /// This hands the pod over to the cluster network's own plugin, when multus leaves the node.
     pub async fn release_except(
         &self,
-        mut record: Record,
+        record: Record,
         ifname: &str,
         path: &[PathBuf],
     ) -> Result<()> {
-        if let Some(index) =
-            record.delegates.iter().position(|delegate| delegate.ifname.as_str() == ifname)
-        {
-            let kept = record.delegates.remove(index);
-            files::remove(&self.result_path(&record.container_id, &kept))?;
-        }
-        self.release(record, path).await
+        let (path, log) = ([&record.sandbox.path, path].concat(), Log::off());
+        let runner = Runner::from_record(&record, &path, Config::DELEGATE_TIMEOUT, &log);
+        self.undo_except(record, Some(ifname), &runner).await
     }
 
     pub(crate) async fn release_dead(
@@ -87,45 +90,62 @@ impl Store {
         log: &Log,
     ) -> Result<()> {
         let path = [&record.sandbox.path, path].concat();
-        let (netns, args) = (record.live_netns().map(Into::into), record.sandbox.args.clone());
-        self.undo(
-            record,
-            &Runner { netns, args, path: &path, timeout, capabilities: &Object::new(), log },
-        )
-        .await
+        let runner = Runner::from_record(&record, &path, timeout, log);
+        self.undo(record, &runner).await
     }
 
     /// Runs DEL on every delegate, last first. Those that fail stay in the record for the next try.
-    pub(crate) async fn undo(&self, mut record: Record, runner: &Runner<'_>) -> Result<()> {
+    pub(crate) async fn undo(&self, record: Record, runner: &Runner<'_>) -> Result<()> {
+        self.undo_except(record, None, runner).await
+    }
+
+    async fn undo_except(
+        &self,
+        mut record: Record,
+        spared: Option<&str>,
+        runner: &Runner<'_>,
+    ) -> Result<()> {
         let mut errors = Vec::new();
         let mut remaining = Vec::new();
         for mut delegate in std::mem::take(&mut record.delegates).into_iter().rev() {
-            let added = self.result(&record.container_id, &delegate);
-            let del = async |call: &Call<'_>, capabilities: &Object| {
-                delegate.network.del(call, capabilities, added.as_ref()).await
-            };
-            let outcome = match runner.run(Verb::Del, &record, &delegate, del).await {
-                Err(error) if delegate.gives_up_after(&error) => {
-                    runner.log.warning(format_args!(
-                        "{delegate} failed ADD, and DEL is not tried again: {error}"
-                    ));
-                    Ok(())
-                }
-                outcome => outcome,
-            };
-            if let Err(error) = outcome.and_then(|()| self.forget(&record, &delegate)) {
+            if Some(delegate.ifname.as_str()) != spared {
+                let Err(error) = self.detach(&record, &mut delegate, runner).await else {
+                    continue;
+                };
                 errors
                     .push(error.context(format_args!("error removing container from {delegate}")));
-                remaining.insert(0, delegate);
             }
+            remaining.insert(0, delegate);
+        }
+        if errors.is_empty() {
+            remaining.iter().try_for_each(|spared| self.forget(&record, spared))?;
+            return files::remove(&self.record_path(&record.container_id));
         }
         record.delegates = remaining;
-        let stored = if record.delegates.is_empty() {
-            files::remove(&self.record_path(&record.container_id))
-        } else {
-            self.save(&record).and_then(|path| files::sync(&path))
+        let saved =
+            files::create_dir(&self.dir, DIR_MODE).and_then(|()| files::sync(&self.save(&record)?));
+        Error::all(errors.into_iter().chain(saved.err()))
+    }
+
+    async fn detach(
+        &self,
+        record: &Record,
+        delegate: &mut Delegate,
+        runner: &Runner<'_>,
+    ) -> Result<()> {
+        let added = self.result(&record.container_id, delegate);
+        let del = async |call: &Call<'_>, capabilities: &Object| {
+            delegate.network.del(call, capabilities, added.as_ref()).await
         };
-        Error::all(errors.into_iter().chain(stored.err()))
+        if let Err(error) = runner.run(Verb::Del, record, delegate, del).await {
+            if !delegate.gives_up_after(&error) {
+                return Err(error);
+            }
+            runner.log.warning(format_args!(
+                "{delegate} never attached, so DEL is not tried again: {error}"
+            ));
+        }
+        self.forget(record, delegate)
     }
 
     fn forget(&self, record: &Record, delegate: &Delegate) -> Result<()> {

@@ -6,6 +6,7 @@ mod del;
 mod gc;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ferrule_cni::log::Log;
 use ferrule_cni::{
@@ -100,7 +101,7 @@ impl Invocation<'_> {
             args: self.args.clone(),
             path: &self.path,
             timeout: self.config.delegate_timeout(),
-            capabilities: &self.config.runtime_config,
+            capabilities: self.config.runtime_config.clone(),
             log: &self.log,
         }
     }
@@ -116,7 +117,7 @@ impl Invocation<'_> {
     }
 
     /// The networks that every pod gets. The API server is asked only for a `clusterNetwork` that is a name.
-    async fn configured(&self, patience: std::time::Duration) -> Result<Vec<Wanted>> {
+    async fn configured(&self, patience: Duration) -> Result<Vec<Wanted>> {
         let api = Api::new(&self.config);
         let api = api.as_ref().map(|api| (api, tokio::time::Instant::now() + patience));
         let all = Planner { call: self, pod: None, api }.configured().await?;
