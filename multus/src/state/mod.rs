@@ -6,7 +6,7 @@ mod release;
 
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,6 +47,7 @@ impl Store {
     pub fn records(&self) -> Result<Vec<Record>> {
         let mut containers: BTreeSet<ContainerId> =
             file_names(&self.dir)?.filter_map(|name| name.parse().ok()).collect();
+        containers.retain(|container| could_be_record(&self.record_path(container)));
         containers.extend(self.cached_containers()?);
         // What every runtime calls it. Only upstream's records leave it out.
         let primary = "eth0".parse().map_err(invalid)?;
@@ -77,6 +78,10 @@ impl Store {
             )));
         }
         files::replace(&path, text.as_bytes(), FILE_MODE).map(|()| path)
+    }
+
+    pub(crate) fn remove(&self, container: &ContainerId) -> Result<()> {
+        files::remove(&self.record_path(container))
     }
 
     fn record_path(&self, container: &ContainerId) -> PathBuf {
@@ -113,6 +118,13 @@ impl Store {
             Err(TryLockError::Error(error)) => Err(files::failed("lock", &self.dir)(error)),
         }
     }
+}
+
+/// Tells a record, even one torn by a power cut, from a stray file such as a log, which GC must not delete.
+fn could_be_record(path: &Path) -> bool {
+    let mut first = [0];
+    let _ = File::open(path).and_then(|mut file| file.read(&mut first));
+    matches!(first, [0 | b'['])
 }
 
 /// The regular files in a directory, which may be missing, without drafts.

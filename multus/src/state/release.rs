@@ -119,7 +119,7 @@ impl Store {
         }
         if errors.is_empty() {
             remaining.iter().try_for_each(|spared| self.forget(&record, spared))?;
-            return files::remove(&self.record_path(&record.container_id));
+            return self.remove(&record.container_id);
         }
         record.delegates = remaining;
         let saved =

@@ -77,6 +77,7 @@ fn the_files_have_upstreams_names_keys_and_mode() {
     });
     assert_eq!(read("results/two-c1-net1"), expected);
     assert!(record.is_from_earlier_boot());
+    fs::write(dir.path().join("multus.log"), "2020-01-01 not a record").unwrap();
     assert_eq!(store.records().unwrap(), [record]);
 }
 

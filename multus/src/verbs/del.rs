@@ -13,48 +13,47 @@ const API_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn del(call: &Invocation<'_>, attachment: &Attachment) -> Result<()> {
     let Attachment { container_id, ifname, .. } = attachment;
-    let mut record = match call.store.load(container_id, ifname)? {
-        Some(record) if !record.damaged => {
-            let mut runner = call.runner(attachment);
-            // A runtime that has lost track of the pod sends none.
-            if call.request.args.iter().next().is_none() && record.pod().is_some() {
-                runner.args = record.sandbox.args.clone();
-            }
-            return call.store.undo(record, &runner).await;
-        }
-        Some(damaged) => {
-            call.log.warning(
-                "the record is damaged; undoing the cached results and the config's own networks",
-            );
-            damaged
-        }
-        None => Record::new(container_id, Sandbox::default(), Vec::new()),
+    let mut runner = call.runner(attachment);
+    let Some(mut record) = call.store.load(container_id, ifname)? else {
+        // The pod may be older than multus on this node, and then it holds an address of the cluster network.
+        let guess =
+            Record::new(container_id, Sandbox::default(), configured(call, attachment).await);
+        let undone = call.store.undo(guess, &runner).await;
+        // A retry must guess again, from a config that may have been mended.
+        return undone.and(call.store.remove(container_id));
     };
-    // The pod may be older than multus on this node, and then it holds an address of the cluster network.
-    match configured(call, attachment).await {
-        Ok(mut delegates) => {
-            delegates
-                .retain(|guess| record.delegates.iter().all(|known| known.ifname != guess.ifname));
-            record.delegates.splice(..0, delegates);
-        }
-        Err(error) => {
-            call.log.warning(format_args!("no record, and the cluster network is unknown: {error}"))
-        }
+    if record.damaged {
+        call.log.warning(
+            "the record is damaged; undoing the cached results and the config's own networks",
+        );
+        let mut guesses = configured(call, attachment).await;
+        guesses.retain(|guess| record.delegates.iter().all(|known| known.ifname != guess.ifname));
+        record.delegates.splice(..0, guesses);
     }
-    call.store.undo(record, &call.runner(attachment)).await
+    // A runtime that has lost track of the pod sends no arguments.
+    if call.request.args.iter().next().is_none() && record.pod().is_some() {
+        runner.args = record.sandbox.args.clone();
+    }
+    call.store.undo(record, &runner).await
 }
 
-async fn configured(call: &Invocation<'_>, attachment: &Attachment) -> Result<Vec<Delegate>> {
-    let all = call.configured(API_PATIENCE).await?;
-    let ifnames = plan::ifnames(&all, &attachment.ifname)?;
+/// The networks that every pod gets. If the config cannot tell, DEL must still end.
+async fn configured(call: &Invocation<'_>, attachment: &Attachment) -> Vec<Delegate> {
     let delegate = |(wanted, ifname): (plan::Wanted, _)| Delegate {
         name: wanted.name(),
         ifname,
         device: None,
         network: wanted.network,
         capabilities: None,
-        // Nothing shows that its ADD succeeded, so it cannot block the pod for ever.
-        failed_undos: Some(0),
+        failed_undos: None,
     };
-    Ok(all.into_iter().zip(ifnames).map(delegate).collect())
+    let delegates = call.configured(API_PATIENCE).await.and_then(|all| {
+        let ifnames = plan::ifnames(&all, &attachment.ifname)?;
+        Ok(all.into_iter().zip(ifnames).map(delegate).collect())
+    });
+    delegates.unwrap_or_else(|error| {
+        call.log
+            .warning(format_args!("no usable record, and the cluster network is unknown: {error}"));
+        Vec::new()
+    })
 }
