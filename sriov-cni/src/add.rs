@@ -1,8 +1,9 @@
 //! ADD: check everything, record, then change. A failure releases the record like any other.
 
 use std::path::Path;
+use std::time::Duration;
 
-use ferrule_cni::{AddResult, Attachment, Code, Error, Interface, Mac, Request};
+use ferrule_cni::{AddResult, Attachment, Code, Dns, Error, Interface, Mac, Request, Verb};
 use ferrule_ipam::{HOST_LOCAL, LeaseError, Pool};
 use ferrule_link::{Link, Vf, VfLinkState, VfSetting};
 
@@ -16,6 +17,12 @@ use crate::record::{self, Additions, Delegate, Device, IpamType, LinkFacts, Reco
 use crate::release::release;
 use crate::state::Stored;
 use crate::{del, netdev, reclaim};
+
+/// An announcement before carrier is lost. A VF whose PF has carrier is sure to get it, but one
+/// that misses the first handshake tries again only after two seconds.
+const CARRIER_DEADLINE: Duration = Duration::from_secs(3);
+/// For a link that may have no cable at all.
+const DOUBTFUL_CARRIER_DEADLINE: Duration = Duration::from_millis(200);
 
 /// One ADD, with all that it has found out before its first change.
 struct Plan<'a> {
@@ -231,7 +238,7 @@ impl Plan<'_> {
         }
         let lend = |link| {
             netdev::lend(node, link, &pod.netns, &pod.links, attachment.ifname.as_str())?;
-            pod.bring_up(attachment.ifname.as_str(), options)
+            pod.bring_up(attachment.ifname.as_str(), options, self.vf.as_ref())
         };
         let mut link = claim.link.as_ref().map(lend).transpose()?;
         if let (Ipam::External(kind), Some(ours)) = (&self.ipam, &mut record.ferrule) {
@@ -239,7 +246,7 @@ impl Plan<'_> {
         }
         if let Some(link) = &mut link {
             pod.configure(link, &result)?;
-            *link = pod.settle(link, &result, self.expects_carrier(), &node.log)?;
+            *link = pod.settle(link, &result, self.carrier_deadline(), &node.log)?;
         }
 
         result.interfaces = vec![self.interface(link.as_ref())?];
@@ -282,13 +289,8 @@ impl Plan<'_> {
             // A plugin that refuses ADD often refuses DEL for the same reason, such as a bad
             // config. It is asked once, since a record kept for that would block the pod's deletion.
             Err(error) if error.code() != Code::TRY_AGAIN => {
-                let undone = ipam::forward(
-                    ferrule_cni::Verb::Del,
-                    kind,
-                    self.request,
-                    Some(self.attachment),
-                )
-                .await;
+                let undone =
+                    ipam::forward(Verb::Del, kind, self.request, Some(self.attachment)).await;
                 undone.err().iter().for_each(|error| self.node.log.warning(error));
             }
             _ => ours.delegate = delegate,
@@ -296,13 +298,13 @@ impl Plan<'_> {
         leased
     }
 
-    fn expects_carrier(&self) -> bool {
-        match self.config.options.link_state.or(self.vf.as_ref().map(|vf| vf.link_state)) {
-            Some(VfLinkState::Enable) => true,
-            Some(VfLinkState::Disable) => false,
-            Some(VfLinkState::Auto) | None => {
-                self.claim.port.as_ref().is_none_or(|port| port.link.carrier)
-            }
+    fn carrier_deadline(&self) -> Duration {
+        let state = self.config.options.link_state.or(self.vf.as_ref().map(|vf| vf.link_state));
+        match (state, &self.claim.port) {
+            (Some(VfLinkState::Disable), _) => Duration::ZERO,
+            (Some(VfLinkState::Enable), _) => CARRIER_DEADLINE,
+            (_, Some(port)) if port.link.carrier => CARRIER_DEADLINE,
+            _ => DOUBTFUL_CARRIER_DEADLINE,
         }
     }
 
@@ -342,7 +344,7 @@ fn chain(previous: Option<AddResult>, mut ours: AddResult) -> AddResult {
     all.interfaces.append(&mut ours.interfaces);
     all.ips.append(&mut ours.ips);
     all.routes.append(&mut ours.routes);
-    if ours.dns != ferrule_cni::Dns::default() {
+    if ours.dns != Dns::default() {
         all.dns = ours.dns;
     }
     all

@@ -7,16 +7,14 @@ use std::time::{Duration, Instant};
 
 use ferrule_cni::log::Log;
 use ferrule_cni::{AddResult, Code, Error};
-use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic};
+use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic, Vf};
 
 use crate::announce::Announcer;
 use crate::config::Options;
 use crate::netdev;
 use crate::node::Step;
 
-/// A VF's carrier follows a handshake with its PF, and an announcement before that is lost.
-const CARRIER_DEADLINE: Duration = Duration::from_secs(1);
-/// Duplicate address detection takes up to two seconds where it cannot be optimistic.
+/// Duplicate address detection takes one second, or up to two where it cannot be optimistic.
 const DAD_DEADLINE: Duration = Duration::from_secs(5);
 const SCOPE_LINK: u8 = 253;
 
@@ -41,8 +39,13 @@ impl Pod {
         })
     }
 
-    /// Brings up the link that has just arrived as `ifname`.
-    pub(crate) fn bring_up(&self, ifname: &str, options: &Options) -> Result<Link, Error> {
+    /// Brings up the link that has just arrived as `ifname`. `vf` is what its PF held before ADD.
+    pub(crate) fn bring_up(
+        &self,
+        ifname: &str,
+        options: &Options,
+        vf: Option<&Vf>,
+    ) -> Result<Link, Error> {
         let link =
             self.netlink.link_by_name(ifname).step(format_args!("find {ifname} in the pod"))?;
         self.switch(&[
@@ -62,6 +65,13 @@ impl Pod {
         }
         if let Some(mac) = options.mac.filter(|mac| link.mac != Some(mac.0)) {
             netdev::set_mac(&self.netlink, &link, mac, None)?;
+        }
+        // With no address in its PF's table an igbvf receives no unicast, and only a reset puts one there.
+        let is_unknown_to_pf = options.mac.is_none() && vf.is_some_and(|vf| vf.mac == [0; 6]);
+        if is_unknown_to_pf
+            && self.netlink.driver_info(ifname).is_ok_and(|info| info.driver == "igbvf")
+        {
+            netdev::reset(&self.netlink, &link)?;
         }
         netdev::set_up(&self.netlink, &link, true)?;
         Ok(link)
@@ -115,7 +125,7 @@ impl Pod {
         &self,
         link: &Link,
         result: &AddResult,
-        expect_carrier: bool,
+        carrier_deadline: Duration,
         log: &Log,
     ) -> Result<Link, Error> {
         const STEP: &str = "wait for the interface";
@@ -127,8 +137,7 @@ impl Pod {
         let (monitor, announcer) = self.netns.run(open).step(STEP)?;
         let mut monitor = monitor.step(STEP)?;
 
-        let deadline =
-            Instant::now() + if expect_carrier { CARRIER_DEADLINE } else { Duration::ZERO };
+        let deadline = Instant::now() + carrier_deadline;
         let mut link = read()?;
         while !(link.carrier && link.running) {
             if monitor.next_before(deadline).step(STEP)?.is_none() {
@@ -140,11 +149,17 @@ impl Pod {
             }
             link = read()?;
         }
+        // Some cards reflect multicast, and a host that hears its tentative address advertised gives it up.
         let deadline = Instant::now() + DAD_DEADLINE;
-        while has_ipv6(result)
-            && self.is_tentative(&link, result)?
-            && monitor.next_before(deadline).step(STEP)?.is_some()
-        {}
+        while has_ipv6(result) && self.is_tentative(&link, result)? {
+            if monitor.next_before(deadline).step(STEP)?.is_none() {
+                log.warning(format_args!(
+                    "the addresses of {} are still tentative, so they were not announced",
+                    link.name
+                ));
+                return Ok(link);
+            }
+        }
 
         let announce = |announcer: Announcer| {
             result.ips.iter().try_for_each(|ip| announcer.announce(&link, ip.address.addr()))

@@ -296,3 +296,91 @@ pub(crate) fn log(request: &Request, attachment: Option<&Attachment>) -> Log {
         log_file.is_none(),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(config: Value, args: &str) -> Result<Config, Error> {
+        Config::read(&Request { args: args.parse().unwrap(), ..Request::from_config(config)? })
+    }
+
+    #[test]
+    fn what_people_plainly_mean_is_read_as_the_clean_config() {
+        let clean = json!({
+            "deviceID": "0000:3b:0a.1", "vlan": 100, "vlanQoS": 3, "vlanProto": "802.1ad", "mac": "02:00:00:ab:cd:ef",
+            "spoofchk": "on", "trust": "off", "link_state": "enable", "max_tx_rate": 10,
+        });
+        let typed = json!({
+            "DeviceId": "3B:0A.1", "VLAN": "100", "vlanQos": 3.0, "vlanProto": "802.1AD", "MAC": "0200.00AB.CDEF",
+            "spoofChk": "ON", "trust": false, "link_state": " Enable", "max_tx_rate": "10", "min_tx_rate": null,
+            "master": "ignored", "pfOnly": true, "mtu": 0,
+        });
+        let [clean, typed] = [clean, typed].map(|config| read(config, "VLAN=7;VF=2").unwrap());
+        assert_eq!((&typed.selector, typed.options), (&clean.selector, clean.options));
+        let vlan = VfVlan { id: 100, qos: 3, protocol: VlanProtocol::Dot1Ad };
+        let expected = [
+            VfSetting::Vlan(vlan),
+            VfSetting::Mac([2, 0, 0, 0xab, 0xcd, 0xef]),
+            VfSetting::Rate { min: 0, max: 10 },
+            VfSetting::SpoofCheck(true),
+            VfSetting::Trust(false),
+            VfSetting::LinkState(VfLinkState::Enable),
+        ];
+        assert_eq!(clean.options.settings(), expected);
+
+        let blank = json!({"deviceID": "", "mac": "", "trust": "", "spoofchk": "", "link_state": "", "runtimeConfig": {"mac": ""}});
+        assert_eq!(read(blank, "MAC=").unwrap().options, Options::default());
+    }
+
+    #[test]
+    fn the_2018_dialect_takes_its_vf_and_vlan_from_the_arguments_first() {
+        for (args, vf, vlan) in
+            [("", Some(3), 5), ("VF=1;VLAN=7", Some(1), 7), ("VF=0;VLAN=0", None, 5)]
+        {
+            let config = read(json!({"master": "eth1", "vf": 3, "vlan": 5}), args).unwrap();
+            assert_eq!(config.selector, Some(Selector::VfOf { master: "eth1".into(), vf }));
+            assert_eq!(config.options.vlan.unwrap().id, vlan);
+        }
+    }
+
+    #[test]
+    fn a_wrong_value_is_named() {
+        let cases = [
+            (json!({"vlan": 4095}), "vlan 4095 is invalid"),
+            (json!({"vlan": -1}), "vlan: expected 0 to"),
+            (json!({"vlan": 1, "vlanQoS": 8}), "vlanQoS 8 is invalid"),
+            (json!({"vlanQoS": 0}), "vlanQoS needs \"vlan\""),
+            (json!({"vlanProto": "802.1q"}), "vlanProto needs \"vlan\""),
+            (json!({"vlan": 0, "vlanProto": "802.1ad"}), "vlan 0 means no tag"),
+            (json!({"vlan": 1, "vlanProto": "qinq"}), "vlanProto: expected one of 802.1q, 802.1ad"),
+            (json!({"trust": "enabled"}), "trust: expected true or false"),
+            (json!({"link_state": "up"}), "link_state: expected one of auto, enable, disable"),
+            (json!({"mac": "01:00:5e:00:00:01"}), "mac 01:00:5e:00:00:01 is zero or multicast"),
+            (json!({"min_tx_rate": 9, "max_tx_rate": 8}), "min_tx_rate 9 is above"),
+            (json!({"mtu": 9}), "mtu 9 is below 68"),
+            (json!({"deviceID": "../../x"}), "deviceID: "),
+        ];
+        for (config, start) in cases {
+            let error = read(config, "").unwrap_err();
+            assert!(
+                error.code() == Code::INVALID_CONFIG && error.to_string().starts_with(start),
+                "{error}"
+            );
+        }
+        assert_eq!(read(json!({}), "MAC=x").unwrap_err().code(), Code::INVALID_ENVIRONMENT);
+    }
+
+    #[test]
+    fn only_near_misses_are_reported() {
+        let config = json!({
+            "cniVersion": "1.0.0", "name": "n", "type": "sriov", "capabilities": {}, "args": {}, "prevResult": {}, "pciBusID": "",
+            "vf": 1, "runtimeConfig": {"ips": [], "deviceID": ""}, "linkState": "auto", "device_id": "x", "vlanId": 5,
+        });
+        let suggestions: Vec<_> =
+            read(config, "").unwrap().near_misses.iter().filter_map(|key| key.suggestion).collect();
+        assert_eq!(suggestions, ["link_state", "deviceID", "vlan"]);
+    }
+}

@@ -132,16 +132,6 @@ impl Sriov {
 fn summary(node: &Node, record: &Record) -> Result<Summary, Error> {
     let owner = record.attachment().as_ref().map(record::owner).unwrap_or_default();
     let holds_device = !record.predates(&node.boot_id) && node.state.is_holder(record)?;
-    let addresses = match (record.result(), ipam::store(node, record)) {
-        (Some(result), _) => result.ips.iter().map(|ip| ip.address.addr()).collect(),
-        (None, Some(store)) => store
-            .leases()?
-            .iter()
-            .filter(|lease| lease.owner == owner)
-            .map(|lease| lease.address)
-            .collect(),
-        (None, None) => Vec::new(),
-    };
     let reported = record.result().and_then(|result| result.interfaces.first()?.mac.parse().ok());
     Ok(Summary {
         file: record.file.clone(),
@@ -159,7 +149,7 @@ fn summary(node: &Node, record: &Record) -> Result<Summary, Error> {
         vf: record.vf,
         vlan: record.vlan,
         mac: reported.or(record.mac).or(record.original.effective_mac),
-        addresses,
+        addresses: ipam::addresses(node, record)?,
         holds_device,
         written_by_go: record.ferrule.is_none(),
     })

@@ -1,5 +1,6 @@
 //! Where addresses come from: a pool in this process, or another plugin.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ferrule_cni::{AddResult, Attachment, Call, Code, Error, Request, Verb, find_plugin};
@@ -93,6 +94,20 @@ pub(crate) fn store(node: &Node, record: &Record) -> Option<Store> {
     }
 }
 
+/// The record's addresses. Where it does not list them, the store is searched.
+pub(crate) fn addresses(node: &Node, record: &Record) -> Result<Vec<IpAddr>, Error> {
+    if let Some(result) = record.result() {
+        return Ok(result.ips.iter().map(|ip| ip.address.addr()).collect());
+    }
+    let owner = record.attachment().as_ref().map(record::owner);
+    let leases = store(node, record).map(|store| store.leases()).transpose()?.unwrap_or_default();
+    Ok(leases
+        .iter()
+        .filter(|lease| Some(&lease.owner) == owner.as_ref())
+        .map(|lease| lease.address)
+        .collect())
+}
+
 pub(crate) fn release_builtin(
     node: &Node,
     record: &Record,
@@ -101,8 +116,7 @@ pub(crate) fn release_builtin(
     let Some(store) = store(node, record) else { return Ok(()) };
     let owner = record::owner(attachment);
     match record.result() {
-        Some(result) => store
-            .release(&owner, &result.ips.iter().map(|ip| ip.address.addr()).collect::<Vec<_>>()),
+        Some(_) => store.release(&owner, &addresses(node, record)?),
         None => store.release_all(&owner),
     }
 }
@@ -115,7 +129,7 @@ pub(crate) async fn release_external(
     timeout: Duration,
 ) -> Result<(), Error> {
     let kind = &record.ipam.kind;
-    let (config, args, path) = match (&record.ferrule, own_network(node, record)) {
+    let (config, args, mut path) = match (&record.ferrule, own_network(node, record)) {
         _ if !is_external(kind) => return Ok(()),
         (Some(ours), _) => match &ours.delegate {
             Some(delegate) => {
@@ -131,6 +145,7 @@ pub(crate) async fn release_external(
             return Err(Error::new(Code::TRY_AGAIN, message));
         }
     };
+    path.dedup();
     let call = Call { attachment: Some(attachment), args, path: &path, timeout };
     call.run(Verb::Del, kind, config).await.map(drop).map_err(|error| error.context("ipam"))
 }

@@ -8,7 +8,7 @@ use ferrule_link::{Errno, Link, Vf, VfSetting, VlanProtocol};
 use ferrule_pci::Function;
 
 use crate::node::{Node, Patience, Step, found, is_busy};
-use crate::record::Device;
+use crate::record::{Device, Record};
 
 /// Intel's drivers reset a VF in the background after a change, and are busy until that ends.
 pub(crate) const DRIVER_DEADLINE: Duration = Duration::from_secs(5);
@@ -81,11 +81,16 @@ impl Port {
     pub(crate) fn restore(
         &self,
         node: &Node,
+        record: &Record,
         settings: &[VfSetting],
-        effective_mac: Option<Mac>,
     ) -> Result<(), Error> {
         let Some(now) = self.read(node)? else { return Ok(()) };
+        let effective_mac = record.original.effective_mac;
+        let shows_own_mac = effective_mac == Some(Mac(now.mac)) && record.mac != effective_mac;
         let differs = |setting: &&VfSetting| match setting {
+            // Intel's PFs list the address that a VF gave itself. On igb that entry is the VF's
+            // receive filter, and clearing it would leave the VF deaf.
+            VfSetting::Mac([0, 0, 0, 0, 0, 0]) if shows_own_mac => false,
             // Go records a guess where the driver does not say.
             VfSetting::SpoofCheck(_) if now.spoofchk.is_none() => false,
             VfSetting::Trust(_) if now.trust.is_none() => false,

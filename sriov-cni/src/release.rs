@@ -98,8 +98,7 @@ pub(crate) fn restore(node: &Node, record: &Record, place: Place) -> Result<(), 
     let port = port(node, record, &settings)?;
     let restore_port = |wanted: fn(&VfSetting) -> bool| {
         let settings: Vec<_> = settings.iter().copied().filter(wanted).collect();
-        port.as_ref()
-            .map_or(Ok(()), |port| port.restore(node, &settings, record.original.effective_mac))
+        port.as_ref().map_or(Ok(()), |port| port.restore(node, record, &settings))
     };
     let link = match place {
         Place::Pod(pod, link) => {

@@ -1,7 +1,5 @@
 //! STATUS: whether an ADD on this network could succeed now. It changes nothing.
 
-use std::net::IpAddr;
-
 use ferrule_cni::{Code, Error, Request, Verb};
 use ferrule_ipam::Pool;
 
@@ -61,14 +59,16 @@ fn check_device(node: &Node, selector: &Selector) -> Result<(), Error> {
 /// A range that is full only of dead attachments has room, since ADD would release them.
 fn check_pool(node: &Node, pool: &Pool) -> Result<(), Error> {
     state::check_writable(pool.store().dir())?;
-    let is_dead = |address: IpAddr| {
-        let owner = pool.store().holder(address).ok()??;
-        let record = node
-            .state
-            .load(&format!("{}-{}", owner.container_id, owner.ifname).replace('/', ""))
-            .ok()?
-            .whole()?;
-        reclaim::is_dead(node, &record).ok()
-    };
-    Ok(pool.check_room(|address| is_dead(address) == Some(true))?)
+    if pool.check_room(|_| false).is_ok() {
+        return Ok(());
+    }
+    let mut reclaimable = Vec::new();
+    for record in node.state.records()? {
+        if ipam::store(node, &record).as_ref() == Some(pool.store())
+            && reclaim::is_dead(node, &record)?
+        {
+            reclaimable.extend(ipam::addresses(node, &record)?);
+        }
+    }
+    Ok(pool.check_room(|address| reclaimable.contains(&address))?)
 }

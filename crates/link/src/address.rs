@@ -16,7 +16,7 @@ pub struct Address {
     pub link: u32,
     /// The address with its prefix length.
     pub address: IpNet,
-    /// Whether it cannot be used until duplicate address detection ends. An optimistic one can.
+    /// Whether duplicate address detection has not yet cleared it.
     pub tentative: bool,
     /// Whether that detection found it on another host.
     pub duplicate: bool,
@@ -35,7 +35,7 @@ impl Address {
         Some(Self {
             link: header.index,
             address: IpNet::new(ip, header.prefix_len).ok()?,
-            tentative: has(AddressHeaderFlags::Tentative) && !has(AddressHeaderFlags::Optimistic),
+            tentative: has(AddressHeaderFlags::Tentative),
             duplicate: has(AddressHeaderFlags::Dadfailed),
         })
     }
@@ -64,7 +64,7 @@ impl Netlink {
         self.dump(&GetAddress(AddressMessage::default()), Address::parse)
     }
 
-    /// Adds an address. One of IPv6 is usable at once if the link's `optimistic_dad` is on.
+    /// Adds an address. If the link's `optimistic_dad` is on, IPv6's check for duplicates starts at once.
     pub fn add_address(&self, link: u32, address: IpNet) -> Result<()> {
         let mut message = message(link, address);
         message.header.flags.set(AddressHeaderFlags::Optimistic, address.addr().is_ipv6());
