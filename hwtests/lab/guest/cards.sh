@@ -9,7 +9,6 @@ power_cards() {
         link=("$function"/net/*)
         echo "link set ${link[0]##*/} name pf$pf"
         if [ "$1" = vfs ]; then
-            # Made while the PF is down, VFs start with no administrative MAC, as on most cards.
             echo 7 >"$function/sriov_numvfs"
             for vf in {0..6}; do
                 link=("$function/virtfn$vf"/net/*)
@@ -18,6 +17,11 @@ power_cards() {
         fi
         echo "link set pf$pf addrgenmode none"
         echo "link set pf$pf up"
+        # On igb the PF's MAC entry is the VF's receive filter, and a VF fills it in when it first
+        # comes up. With that done here, the state of an unused VF is the state of a returned one.
+        for vf in {0..6}; do
+            [ "$1" != vfs ] || printf 'link set pf%sv%s %s\n' $pf "$vf" up $pf "$vf" down
+        done
         pf=$((pf + 1))
     done | ip -batch -
 }
