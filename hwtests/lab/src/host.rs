@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::agent::{self, Job, Output, Request};
 use crate::layout;
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{PATIENCE, poll, wait_limit};
 
 /// A node, or the control host. Scripts run as root, under `bash -euo pipefail`.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct Host {
 
 impl Host {
     pub(crate) fn new(name: &str, agent: Option<SocketAddr>) -> Self {
-        Self { name: name.into(), agent, limit: PATIENCE, for_test: true }
+        Self { name: name.into(), agent, limit: wait_limit(), for_test: true }
     }
 
     pub(crate) fn control() -> Self {
@@ -32,10 +32,10 @@ impl Host {
 
     /// The same host, for jobs whose processes outlive a test.
     pub(crate) fn for_upkeep(&self) -> Self {
-        Self { for_test: false, ..self.clone() }
+        Self { for_test: false, limit: PATIENCE, ..self.clone() }
     }
 
-    /// The same host with another time limit for each command than three minutes.
+    /// The same host with another time limit for each command.
     pub fn within(&self, limit: Duration) -> Self {
         Self { limit, ..self.clone() }
     }

@@ -107,7 +107,7 @@ impl Lab {
     /// Waits until these pods are ready.
     #[track_caller]
     pub fn wait_ready(&self, pods: &[&str]) {
-        self.kubectl(&format!("wait --for=condition=Ready --timeout=170s pod {}", pods.join(" ")));
+        self.kubectl(&format!("wait --for=condition=Ready --timeout=-1s pod {}", pods.join(" ")));
     }
 
     /// Deletes pods, and returns when the kubelet has torn them down.

@@ -6,8 +6,8 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use crate::host::{Host, quote};
-use crate::wait::poll;
-use crate::{agent, layout, wait_for};
+use crate::wait::{PATIENCE, poll};
+use crate::{agent, layout};
 
 /// How long a kubelet may take to remove deleted pods before its node is replaced.
 const DRAIN_LIMIT: Duration = Duration::from_secs(60);
@@ -68,10 +68,11 @@ impl Node {
         let before = self.sh(boot_id);
         // The delay lets the reply leave first.
         self.sh("sync; (sleep 0.5; echo b >/proc/sysrq-trigger) &");
-        wait_for("the node to reboot", || {
+        let rebooted = poll(PATIENCE, || {
             let now = self.within(PROBE_LIMIT).submit(boot_id, "").ok()?;
             (now.ok() && now.stdout.trim() != before).then_some(())
         });
+        assert!(rebooted.is_some(), "{} did not reboot within {PATIENCE:?}", self.name());
     }
 
     /// Has the next test boot this node afresh. Call it before changing what a reset does not undo.
@@ -96,10 +97,11 @@ impl Node {
         let control = Host::control().for_upkeep();
         let accelerator = control.sh(&format!(r#"bash "$LAB_SCRIPTS/machine.sh" {}"#, self.number));
         eprintln!("lab: booting {} ({accelerator})", self.name());
-        wait_for(&format!("{} to boot", self.name()), || {
+        let booted = poll(PATIENCE, || {
             assert!(self.is_on(), "QEMU ended; see {}", layout::run().join("logs").display());
             self.submit("true", "").ok()
         });
+        assert!(booted.is_some(), "{} did not boot within {PATIENCE:?}", self.name());
         self.upkeep("reset.sh");
     }
 

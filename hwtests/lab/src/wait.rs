@@ -7,12 +7,19 @@ use std::time::{Duration, Instant};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Polls `probe` until it gives a value, and panics with `what` after three minutes.
+/// How long a test waits for something to come true: `LAB_WAIT` seconds, else [`PATIENCE`].
+pub(crate) fn wait_limit() -> Duration {
+    let seconds = std::env::var("LAB_WAIT").ok();
+    seconds
+        .map_or(PATIENCE, |text| Duration::from_secs(text.parse().expect("LAB_WAIT is in seconds")))
+}
+
+/// Polls `probe` until it gives a value, and panics with `what` if that takes too long.
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    match poll(PATIENCE, probe) {
+    match poll(wait_limit(), probe) {
         Some(value) => value,
-        None => panic!("waited {PATIENCE:?} for {what}"),
+        None => panic!("waited {:?} for {what}", wait_limit()),
     }
 }
 
