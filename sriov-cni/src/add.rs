@@ -33,6 +33,7 @@ struct Plan<'a> {
     config: Config,
     ipam: Ipam,
     pod: Pod,
+    pod_links: Vec<Link>,
     claim: Claim,
     /// What the PF holds now, if there is one and it says.
     vf: Option<Vf>,
@@ -59,21 +60,18 @@ pub(crate) async fn add(
         .ok_or_else(|| Error::new(Code::INVALID_ENVIRONMENT, "ADD needs CNI_NETNS"))?;
 
     clear_earlier_attempt(node, request, attachment).await?;
-    let mut pod = Pod::open(netns)?;
+    let pod = Pod::open(netns)?;
     let mut claim = claim(node, selector, netns).await?;
     reclaim::sweep(node, std::mem::take(&mut claim.bystanders)).await;
     let device = claim.device.clone();
     let on_device = |error: Error| error.context(format_args!("device {device}"));
+    let pod_links = pod.netlink.links().step("list the pod's links")?;
     if claim.link.is_some() {
-        // A former attachment in this very pod may have left since the links were read.
-        if netdev::check_name_is_free(&pod.links, attachment.ifname.as_str()).is_err() {
-            pod = Pod::open(netns)?;
-        }
-        netdev::check_name_is_free(&pod.links, attachment.ifname.as_str())?;
+        netdev::check_name_is_free(&pod_links, attachment.ifname.as_str())?;
     }
     let vf =
         claim.port.as_ref().map(|port| port.read(node)).transpose().map_err(on_device)?.flatten();
-    let plan = Plan { node, request, attachment, netns, config, ipam, pod, claim, vf };
+    let plan = Plan { node, request, attachment, netns, config, ipam, pod, pod_links, claim, vf };
     Ok(chain(previous, plan.carry_out().await.map_err(on_device)?))
 }
 
@@ -237,7 +235,7 @@ impl Plan<'_> {
             port.apply(node, vf, &options.settings())?;
         }
         let lend = |link| {
-            netdev::lend(node, link, &pod.netns, &pod.links, attachment.ifname.as_str())?;
+            netdev::lend(node, link, &pod.netns, &self.pod_links, attachment.ifname.as_str())?;
             pod.bring_up(attachment.ifname.as_str(), options, self.vf.as_ref())
         };
         let mut link = claim.link.as_ref().map(lend).transpose()?;

@@ -23,8 +23,6 @@ pub(crate) struct Pod {
     pub netns: Netns,
     pub id: NetnsId,
     pub netlink: Netlink,
-    /// Its links before ours came.
-    pub links: Vec<Link>,
 }
 
 impl Pod {
@@ -32,7 +30,7 @@ impl Pod {
         let open = || {
             let netns = Netns::open(path)?;
             let netlink = Netlink::open_in(&netns)?;
-            Ok(Self { id: netns.id()?, links: netlink.links()?, netlink, netns })
+            Ok(Self { id: netns.id()?, netlink, netns })
         };
         open().map_err(|error: ferrule_link::Error| {
             Error::new(Code::INVALID_NETNS, error).context("CNI_NETNS")

@@ -233,7 +233,11 @@ async fn vacate(
                 &pod.map_or_else(|| former.file.clone(), |pod| format!("pod {pod}")),
             ));
         }
-        if holds || former.is_unfinished() || reclaim::is_dead(node, former)? {
+        if holds
+            || former.is_unfinished()
+            || would_pass_for_holder(node, former, netns)?
+            || reclaim::is_dead(node, former)?
+        {
             match reclaim::release_other(node, former, lock, BYSTANDER_DEADLINE).await {
                 Err(error) if node.state.is_holder(former)? => return Err(error),
                 // The device is clean, and its former address is no concern of the new pod's.
@@ -243,6 +247,13 @@ async fn vacate(
         }
     }
     Ok(others)
+}
+
+/// A DEL that was killed late leaves a record with no allocation. If the new pod's namespace has the
+/// same path, that record's repeated DEL would take the new allocation for its own.
+fn would_pass_for_holder(node: &Node, former: &Record, netns: &Path) -> Result<bool, Error> {
+    let same_path = former.ferrule.as_ref().is_some_and(|ours| ours.netns == netns);
+    Ok(same_path && !matches!(locate::locate(node, former)?, Place::Pod(..)))
 }
 
 /// Whether the device's holder is over, given that a new pod has been assigned the device.

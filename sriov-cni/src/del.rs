@@ -9,6 +9,7 @@ use crate::config::{Config, Options, Selector};
 use crate::ipam::{self, PLUGIN_DEADLINE};
 use crate::locate::{self, Place};
 use crate::node::{Node, Step, found};
+use crate::port::random_mac;
 use crate::record::{self, Device, Original, Record};
 use crate::release::{release, restore};
 use crate::state::Stored;
@@ -133,6 +134,8 @@ fn salvage(
         }
         (Some((pod, link)), _) => {
             record.original.host_ifname = format!("dev{}", link.index);
+            // The pod's MAC may be given to another VF next.
+            record.original.effective_mac = options.mac.map(|_| random_mac());
             Place::Pod(pod, link)
         }
         (None, _) => Place::NoNetdev,

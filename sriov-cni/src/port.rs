@@ -101,7 +101,7 @@ impl Port {
             Err(error)
                 if error.code() == Code::UNSUPPORTED_FIELD && setting == VfSetting::Mac([0; 6]) =>
             {
-                self.write(node, VfSetting::Mac(effective_mac.map_or_else(random_mac, |mac| mac.0)))
+                self.write(node, VfSetting::Mac(effective_mac.unwrap_or_else(random_mac).0))
             }
             written => written,
         };
@@ -166,8 +166,8 @@ fn is_unsupported(error: &ferrule_link::Error) -> bool {
 }
 
 /// A locally administered unicast address.
-fn random_mac() -> [u8; 6] {
+pub(crate) fn random_mac() -> Mac {
     let mut mac = [0x02; 6];
     fastrand::fill(&mut mac[1..]);
-    mac
+    Mac(mac)
 }

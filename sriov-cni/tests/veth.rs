@@ -265,3 +265,20 @@ fn a_lease_of_an_earlier_boot_is_given_again() {
     );
     assert_eq!(host.sriov.attachments().unwrap().len(), 1);
 }
+
+#[test]
+fn a_del_that_was_cut_short_cannot_later_take_the_link_from_a_pod_at_the_same_path() {
+    let host = Host::new();
+    let mut config = host.config("a");
+    config["ipam"] = Value::Null;
+    host.call("ADD", "a", &config).unwrap();
+    host.edit_record("a", |record| record["ferrule"]["containerID"] = "b".into());
+    let former = fs::read(host.path("state/a-net1")).unwrap();
+    host.edit_record("a", |record| record["ferrule"]["containerID"] = "a".into());
+    host.call("DEL", "a", &config).unwrap();
+    fs::write(host.path("state/b-net1"), former).unwrap();
+
+    host.call("ADD", "a", &config).unwrap();
+    host.call("DEL", "b", &config).unwrap();
+    host.call("CHECK", "a", &config).unwrap();
+}
