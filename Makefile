@@ -8,7 +8,7 @@ BINARIES := sriovdp sriov multus ferrule hwtests
 
 # One build and one lab at a time.
 .NOTPARALLEL:
-.PHONY: help demo test test-lab test-slow test-peers soak bench lint dist image manifests helm lab lab-up lab-push lab-down
+.PHONY: help demo test test-lab test-slow test-peers soak fuzz bench lint dist image manifests helm lab lab-up lab-push lab-down
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
@@ -31,6 +31,9 @@ test-peers: lab ## Run the tests that need the Go programs in the folder $(PEERS
 
 soak: lab ## Abuse the components at length; $(SEED) picks the mishaps
 	scripts/test.sh long $(NAME)
+
+fuzz: ## Fuzz each parser, or $(NAME), for $(SECONDS) seconds
+	fuzz/run.sh $(SECONDS) $(NAME)
 
 bench: lab ## Measure the components, and beside them the Go programs in the folder $(PEERS)
 	dist/lab run dist/load bench $(if $(PEERS),--peers "$(abspath $(PEERS))") $(NAME)
