@@ -12,6 +12,8 @@ mod daemon;
 mod dry_run;
 mod events;
 mod flags;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod holders;
 mod info_files;
 mod kubelet;

@@ -1,5 +1,6 @@
 //! Each pool's side of the conversation with the kubelet.
 
+pub(crate) mod authority;
 mod registration;
 mod service;
 mod socket;

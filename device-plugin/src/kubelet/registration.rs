@@ -13,6 +13,7 @@ use ferrule_kubelet::device_plugin::registration_client::RegistrationClient;
 use ferrule_kubelet::device_plugin::{RegisterRequest, VERSION};
 use ferrule_kubelet::plugin_registration::registration_server::{self, RegistrationServer};
 use ferrule_kubelet::plugin_registration::{DEVICE_PLUGIN, Empty, PluginInfo, RegistrationStatus};
+use futures_util::TryStreamExt;
 use tokio::net::UnixStream;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -20,6 +21,7 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
+use super::authority::Connection;
 use super::service::{OPTIONS, Service};
 use super::socket::SocketFile;
 use super::{Resource, shorten};
@@ -150,9 +152,12 @@ async fn serve(
             closed: closed.clone(),
         }))
         .add_service(RegistrationServer::new(handshake))
-        .serve_with_incoming_shutdown(UnixListenerStream::new(listener), async move {
-            let _ = closed.changed().await;
-        });
+        .serve_with_incoming_shutdown(
+            UnixListenerStream::new(listener).map_ok(Connection::new),
+            async move {
+                let _ = closed.changed().await;
+            },
+        );
     let mut server = tokio::spawn(server);
 
     let loss = tokio::select! {
