@@ -45,8 +45,15 @@ struct Entry {
 impl Checkpoint {
     /// Reads a checkpoint of at most 64 MiB.
     pub fn read(path: &Path) -> Result<Self, Error> {
+        let parse = |file: File| {
+            if file.metadata()?.len() > MAX_BYTES {
+                let limit = "larger than the limit of 64 MiB";
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
+            }
+            Self::parse(BufReader::new(file.take(MAX_BYTES)))
+        };
         File::open(path)
-            .and_then(|file| Self::parse(BufReader::new(file.take(MAX_BYTES))))
+            .and_then(parse)
             .map_err(|cause| Error::Checkpoint { path: path.into(), cause })
     }
 
