@@ -11,6 +11,8 @@ mod config;
 mod default_route;
 mod delegate;
 mod dialect2018;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod logging;
 mod network_status;
 mod plan;

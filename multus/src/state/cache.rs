@@ -64,7 +64,7 @@ impl Store {
         .ok()
     }
 
-    pub(super) fn result_path(&self, container: &ContainerId, delegate: &Delegate) -> PathBuf {
+    pub(crate) fn result_path(&self, container: &ContainerId, delegate: &Delegate) -> PathBuf {
         self.results_dir().join(format!(
             "{}-{container}-{}",
             delegate.config_name(),

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 pub use self::record::Record;
 pub(crate) use self::record::Sandbox;
 pub(crate) use self::release::Runner;
-use crate::{Result, invalid};
+use crate::{Delegate, Result, invalid};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 const DIR_MODE: u32 = 0o700;
@@ -72,10 +72,13 @@ impl Store {
     /// Replaces the record and returns its path. The caller syncs it.
     pub(crate) fn save(&self, record: &Record) -> Result<PathBuf> {
         let (path, text) = (self.record_path(&record.container_id), record.encode());
-        if text.len() > MAX_FILE_BYTES {
-            return Err(invalid(format_args!(
-                "the pod's network configs come to more than {MAX_FILE_BYTES} bytes"
-            )));
+        // Input that is within the limits may lie beyond them in here, and DEL could not read it.
+        let reread =
+            |first: &Delegate| Record::decode(&record.container_id, &first.ifname, text.as_bytes());
+        if record.delegates.first().and_then(reread).is_none() {
+            return Err(invalid(
+                "the pod's network configs cannot be recorded: too large, or nested too deeply",
+            ));
         }
         files::replace(&path, text.as_bytes(), FILE_MODE).map(|()| path)
     }

@@ -112,7 +112,7 @@ impl Record {
         is_same.then_some(netns)
     }
 
-    pub(super) fn encode(&self) -> String {
+    pub(crate) fn encode(&self) -> String {
         let element = |(index, delegate): (usize, &Delegate)| {
             let Delegate { name, ifname, device, network, capabilities, failed_undos } = delegate;
             let (version, config_name) = (network.version, &network.name);
@@ -153,7 +153,7 @@ impl Record {
     }
 
     /// None if the text is damaged.
-    pub(super) fn decode(
+    pub(crate) fn decode(
         container_id: &ContainerId,
         primary: &IfName,
         text: &[u8],
