@@ -1,6 +1,7 @@
 //! From bytes to a [`Value`], within limits.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 use std::io::{self, Read};
 
@@ -13,6 +14,8 @@ use crate::{Error, Object};
 pub const MAX_BYTES: usize = 1 << 20;
 /// How deeply arrays and objects may nest.
 pub const MAX_DEPTH: usize = 64;
+/// A value of two bytes takes 72 in memory, so a document may have one per this much of its limit.
+const BYTES_PER_VALUE: usize = 8;
 
 /// Parses text of at most [`MAX_BYTES`].
 pub fn parse(text: &[u8]) -> Result<Value, Error> {
@@ -29,7 +32,7 @@ pub fn parse_up_to(text: &[u8], limit: usize) -> Result<Value, Error> {
         return Err(Error::Syntax("the text is empty".into()));
     }
     let mut parser = serde_json::Deserializer::from_slice(&text);
-    Tree { depth: 0 }
+    Tree { depth: 0, values: &Cell::new(0), max_values: limit.max(MAX_BYTES) / BYTES_PER_VALUE }
         .deserialize(&mut parser)
         .and_then(|value| parser.end().map(|()| value))
         .map_err(|error| Error::Syntax(format!("{error}{}", hint(&text, &error))))
@@ -70,25 +73,30 @@ fn hint(text: &[u8], error: &serde_json::Error) -> &'static str {
     }
 }
 
-/// Builds a [`Value`] with a depth limit, placing a repeated key where it last occurs.
+/// Builds a [`Value`] within the limits of depth and count, placing a repeated key where it last occurs.
 #[derive(Clone, Copy)]
-struct Tree {
+struct Tree<'a> {
     depth: usize,
+    values: &'a Cell<usize>,
+    max_values: usize,
 }
 
-impl Tree {
+impl Tree<'_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format_args!("nested deeper than {MAX_DEPTH} levels")));
         }
-        Ok(Self { depth: self.depth + 1 })
+        Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Tree {
+impl<'de> DeserializeSeed<'de> for Tree<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        if self.values.replace(self.values.get() + 1) == self.max_values {
+            return Err(de::Error::custom(format_args!("more than {} values", self.max_values)));
+        }
         deserializer.deserialize_any(self)
     }
 }
@@ -101,7 +109,7 @@ macro_rules! visit_scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Tree {
+impl<'de> Visitor<'de> for Tree<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

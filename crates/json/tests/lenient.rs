@@ -128,6 +128,9 @@ fn the_limits_are_exact() {
     assert!(
         nested(MAX_DEPTH + 1).unwrap_err().to_string().contains("nested deeper than 64 levels")
     );
+    let values = |count: usize| parse(format!("[{}0]", "0,".repeat(count - 2)).as_bytes());
+    values(131_072).unwrap();
+    assert!(values(131_073).unwrap_err().to_string().contains("more than 131072 values"));
     let padded = |size: usize| parse(format!("1{}", " ".repeat(size - 1)).as_bytes());
     assert_eq!(padded(MAX_BYTES), Ok(json!(1)));
     assert_eq!(padded(MAX_BYTES + 1), Err(Error::TooLarge { limit: MAX_BYTES }));
