@@ -106,6 +106,11 @@ impl Api {
                     }
                     _ => return Err(Error::new(Code::INTERNAL, refusal(status, &body))),
                 },
+                Ok(Err(error)) if error.is::<http_body_util::LengthLimitError>() => {
+                    return Err(undecodable(ferrule_json::Error::TooLarge {
+                        limit: MAX_REPLY_BYTES,
+                    }));
+                }
                 Ok(Err(error)) => (root_cause(&*error), true),
                 Err(_) => ("no answer".to_owned(), true),
             };
