@@ -7,6 +7,7 @@
 //! | `pci/vf_lock/<device>.lock` | The lock, held for all of an ADD or a release |
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -105,13 +106,14 @@ impl<'a> State<'a> {
     /// The caller holds the lock of the record's device, which has made the folder.
     pub(crate) fn save(&self, record: &Record) -> Result<(), Error> {
         let bytes = serde_json::to_vec(record).map_err(|error| Error::new(Code::IO, error))?;
-        if record.file == NODE_NAME || bytes.len() > ferrule_json::MAX_BYTES {
-            let message = format_args!(
-                "cannot record {}: its name is reserved, or its config is too large",
-                record.file
-            );
-            return Err(Error::new(Code::INVALID_CONFIG, message));
+        let refused = |cause: &dyn Display| {
+            Error::new(Code::INVALID_CONFIG, format_args!("cannot record {}: {cause}", record.file))
+        };
+        if record.file == NODE_NAME {
+            return Err(refused(&"its name is reserved"));
         }
+        // A config that is just within the reader's limits is beyond them inside a record.
+        ferrule_json::parse(&bytes).map_err(|error| refused(&error))?;
         files::replace(&self.dir.join(&record.file), &bytes, FILE_MODE)
     }
 
@@ -183,11 +185,11 @@ impl<'a> State<'a> {
         check_writable(self.dir)
     }
 
-    fn allocation_path(&self, device: &Device) -> PathBuf {
+    pub(crate) fn allocation_path(&self, device: &Device) -> PathBuf {
         self.dir.join("pci").join(key(device))
     }
 
-    fn lock_path(&self, device: &Device) -> PathBuf {
+    pub(crate) fn lock_path(&self, device: &Device) -> PathBuf {
         self.dir.join("pci/vf_lock").join(key(device) + ".lock")
     }
 }
