@@ -14,6 +14,8 @@ mod claim;
 mod config;
 mod del;
 mod differences;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod inspect;
 mod ipam;
 mod locate;

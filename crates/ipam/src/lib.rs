@@ -4,6 +4,8 @@
 //! The type `node-ranges` is host-local with a share of the ranges for each node.
 
 mod config;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lock;
 mod nodes;
 mod pool;

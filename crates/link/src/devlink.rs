@@ -84,7 +84,7 @@ fn running(info: &[u8], component: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::tests::attribute;
+    use crate::fuzz::attribute;
 
     #[test]
     fn the_running_version_is_chosen_over_the_stored_one() {

@@ -25,6 +25,8 @@ mod address;
 mod devlink;
 mod driver;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod link;
 mod monitor;
 mod netns;

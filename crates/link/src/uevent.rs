@@ -40,7 +40,7 @@ impl Uevents {
 }
 
 /// An event is `action@path` and then `KEY=value` pairs, each ended by a NUL.
-fn subsystem(event: &[u8]) -> Option<String> {
+pub(crate) fn subsystem(event: &[u8]) -> Option<String> {
     event.split(|&byte| byte == 0).find_map(|pair| pair.strip_prefix(b"SUBSYSTEM=")).map(wire::text)
 }
 

@@ -289,7 +289,7 @@ pub(crate) fn link_attributes(bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])
     })
 }
 
-fn parse_table(payload: &[u8]) -> Option<Vec<Vf>> {
+pub(crate) fn parse_table(payload: &[u8]) -> Option<Vec<Vf>> {
     let list =
         link_attributes(payload.get(IFINFOMSG_SIZE..)?).find(|&(kind, _)| kind == IFLA_VFINFO_LIST);
     Some(
@@ -324,7 +324,7 @@ impl Netlink {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::tests::attribute;
+    use crate::fuzz::attribute;
 
     /// One entry as `rtnl_fill_vfinfo` lays it out, for a driver that does not report trust.
     fn entry(vf: u32, stats: bool) -> Vec<u8> {

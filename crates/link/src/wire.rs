@@ -100,16 +100,9 @@ impl<'a> Iterator for Attributes<'a> {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use super::*;
-
-    /// Encodes as the kernel does, which lets the length wrap.
-    pub(crate) fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
-        let length = u16::try_from((ATTRIBUTE_HEADER + value.len()) % 0x1_0000).unwrap();
-        let mut bytes = [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
-        bytes.resize(bytes.len().next_multiple_of(4), 0);
-        bytes
-    }
+    use crate::fuzz::attribute;
 
     #[test]
     fn the_kernels_reason_follows_a_capped_or_a_whole_request() {
