@@ -30,7 +30,7 @@ pub(crate) struct NodeArgs {
     enter_host: bool,
 }
 
-/// The keys of a multus config that say where things are.
+/// The keys of a multus config that these commands go by.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Settings {
@@ -45,6 +45,10 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "ferrule_json::empty_as_none")]
     bin_dir: Option<PathBuf>,
     pub delegates: Vec<Value>,
+    pub namespace_isolation: bool,
+    pub global_namespaces: Vec<String>,
+    #[serde(deserialize_with = "ferrule_json::empty_as_none")]
+    pub multus_namespace: Option<String>,
 }
 
 impl Settings {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use ferrule_multus::{NETWORKS_ANNOTATION, Selection, parse_networks};
+use ferrule_multus::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection, parse_networks};
 use kube::api::ListParams;
 
 use super::report::{Finding, Findings};
@@ -16,7 +16,7 @@ const FORBIDDEN: u16 = 403;
 pub(super) struct Cluster {
     pub api: Api,
     pub definitions: Vec<Definition>,
-    /// On any node, those that have not ended and ask for secondary networks.
+    /// On any node, those that have not ended and name networks.
     pub pods: Vec<Pod>,
 }
 
@@ -26,7 +26,11 @@ impl Cluster {
         let definitions = api.list(DEFINITIONS, ListParams::default(), |_| true).await?;
         let unfinished =
             ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
-        let asks = |pod: &Pod| pod.metadata.annotations.contains_key(NETWORKS_ANNOTATION);
+        let asks = |pod: &Pod| {
+            [NETWORKS_ANNOTATION, DEFAULT_NETWORK_ANNOTATION]
+                .iter()
+                .any(|key| pod.metadata.annotations.contains_key(*key))
+        };
         let pods = api.list(PODS, unfinished, asks).await?;
         Ok(Self { api, definitions, pods })
     }

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use ferrule_cni::files;
-use ferrule_multus::NETWORKS_ANNOTATION;
+use ferrule_multus::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, parse_networks};
 
 use super::cluster::{Cluster, selections};
 use super::networks::{self, Known};
 use super::report::{Finding, Findings, Report};
-use crate::api;
-use crate::node::Node;
+use crate::api::{self, Pod};
+use crate::node::{Node, Settings};
 
 const REWORD: &str = "write what you mean in a way that both read alike, before the switch";
 
@@ -28,7 +28,8 @@ pub(super) async fn check(
     report.add("networks", Ok(networks.iter().flat_map(network).collect()));
     report.add("pools", self::pools(pools, cluster.ok()).await);
     match cluster {
-        Ok(cluster) => report.add("pods", Ok(pods(cluster))),
+        Ok(cluster) => report
+            .add("pods", Ok(cluster.pods.iter().flat_map(|it| pod(it, &node.settings)).collect())),
         Err(()) => report.skip("pods"),
     }
 }
@@ -50,6 +51,12 @@ fn network(known: &Known) -> Vec<Finding> {
                 format!("{origin} is thick multus's; Ferrule has no daemon, socket API or DRA"),
                 "follow \"From thick multus\" in docs/migrate.md",
             )),
+            _ if ferrule_json::get(&plugin.0, "masterplugin").is_some_and(|key| key == true) => {
+                findings.push(Finding::warning(
+                    format!("{origin}: \"masterplugin\" means nothing to multus v3 and later, and turns on Ferrule's 2018 dialect"),
+                    "remove it, unless this cluster still uses that dialect",
+                ));
+            }
             _ => {}
         }
     }
@@ -78,23 +85,83 @@ async fn pools(file: Option<&Path>, cluster: Option<&Cluster>) -> Findings {
     Ok(notes.iter().map(|note| Finding::problem(note, REWORD)).collect())
 }
 
-fn pods(cluster: &Cluster) -> Vec<Finding> {
-    let finding = |pod: &api::Pod| match selections(pod) {
+fn pod(pod: &Pod, settings: &Settings) -> Vec<Finding> {
+    let Pod { metadata, .. } = pod;
+    let annotation = |key| metadata.annotations.get(key).map_or("", String::as_str);
+    let mut findings = Vec::new();
+    match selections(pod) {
         Ok(selections) if selections.iter().any(|it| it.default_route.is_some()) => {
-            Some(Finding::problem(
+            findings.push(Finding::problem(
                 format!(
-                    "pod {}: multus v4.2.2 and later leave the default route on eth0, and Ferrule \
-                     moves it as \"default-route\" asks",
-                    pod.metadata
+                    "pod {metadata}: multus v4.2.2 and later leave the default route on eth0, and \
+                     Ferrule moves it as \"default-route\" asks"
                 ),
                 "drop that key from the pod's template, unless it is what you want",
-            ))
+            ));
         }
-        Ok(_) => None,
-        Err(error) => Some(Finding::problem(
-            format!("pod {} would be refused: {error}", pod.metadata),
+        Ok(_) => {}
+        Err(error) => findings.push(Finding::problem(
+            format!("pod {metadata} would be refused: {error}"),
             format!("correct {NETWORKS_ANNOTATION} in the pod's template"),
         )),
-    };
-    cluster.pods.iter().filter_map(finding).collect()
+    }
+    if annotation(NETWORKS_ANNOTATION).to_lowercase().contains("\"deviceid\"") {
+        findings.push(Finding::warning(
+            format!(
+                "pod {metadata}: Ferrule takes a \"deviceID\" only among the pod's own devices"
+            ),
+            "request the device as a resource, and drop that key",
+        ));
+    }
+
+    let home = settings.multus_namespace.as_deref().unwrap_or("kube-system");
+    let global = settings.global_namespaces.join(",");
+    let global = if global.is_empty() { "default" } else { &global };
+    let allowed: Vec<_> =
+        global.split(',').map(str::trim).chain([home, &metadata.namespace]).collect();
+    let defaults = parse_networks(annotation(DEFAULT_NETWORK_ANNOTATION), home).unwrap_or_default();
+    for network in defaults.iter().filter(|_| settings.namespace_isolation) {
+        if !allowed.contains(&network.namespace.as_str()) {
+            findings.push(Finding::problem(
+                format!("pod {metadata} would be refused: isolation also covers its default network {network}"),
+                format!("add {} to globalNamespaces", network.namespace),
+            ));
+        }
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn count(annotations: Value, settings: Value) -> usize {
+        let object = json!({"metadata": {"namespace": "own", "annotations": annotations}});
+        let settings = ferrule_json::from_value(&settings).unwrap();
+        pod(&serde_json::from_value(object).unwrap(), &settings).len()
+    }
+
+    #[test]
+    fn only_annotations_whose_meaning_changes_are_listed() {
+        for (networks, expected) in [
+            ("a, other/b@net5", 0),
+            (r#"[{"name": "a", "default-route": []}]"#, 1),
+            (r#"[{"name": "a", "deviceID": "0000:01:10.0"}]"#, 1),
+            (r#"[{"name": "a", "interface": "net%d"}]"#, 1),
+        ] {
+            assert_eq!(
+                count(json!({NETWORKS_ANNOTATION: networks}), json!({})),
+                expected,
+                "{networks}"
+            );
+        }
+        let isolated = json!({"namespaceIsolation": true, "globalNamespaces": "a, b"});
+        for (network, expected) in [("n", 0), ("own/n", 0), ("b/n", 0), ("default/n", 1)] {
+            let annotations = json!({DEFAULT_NETWORK_ANNOTATION: network});
+            assert_eq!(count(annotations.clone(), isolated.clone()), expected, "{network}");
+            assert_eq!(count(annotations, json!({})), 0);
+        }
+    }
 }

@@ -23,8 +23,8 @@
     stdin: "{{ ferrule_values | to_json }}"
   changed_when: true
   vars:
-    present: "{{ ferrule_present.stdout | from_json }}"
-    wanted: "{{ ferrule_wanted.stdout | from_json }}"
+    present: "{{ ferrule_present.stdout | default('{}', true) | from_json }}"
+    wanted: "{{ ferrule_wanted.stdout | default('{}', true) | from_json }}"
   when: >-
     ferrule_present.rc != 0 or present.info.status != 'deployed'
     or present.manifest != wanted.manifest or present.config | default({}) != wanted.config | default({})
