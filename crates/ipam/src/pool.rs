@@ -131,8 +131,10 @@ impl Pool {
             };
             let address = IpNet::new_assert(ip, range.subnet.prefix_len());
             ips.push(IpConfig { interface: None, address, gateway: Some(range.gateway) });
-            }
-        ips.iter().enumerate().try_for_each(|(index, ip)| Ok(self.store.set_last_reserved(index, ip.address.addr())?))
+        }
+        ips.iter().enumerate().try_for_each(|(index, ip)| {
+            Ok(self.store.set_last_reserved(index, ip.address.addr())?)
+        })
     }
 }
 

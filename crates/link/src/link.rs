@@ -177,10 +177,14 @@ impl VlanLink {
             InfoVlan::IngressQos(map(&self.ingress_qos)),
             InfoVlan::EgressQos(map(&self.egress_qos)),
         ];
-        data.extend(
-            self.flags
-                .map(|bits| InfoVlan::Flags((VlanFlags::from_bits_retain(bits), VlanFlags::all()))),
-        );
+        // The kernel refuses a mask with bits that it does not know, and starts with only bit 0 set.
+        let flags = |bits| {
+            InfoVlan::Flags((
+                VlanFlags::from_bits_retain(bits),
+                VlanFlags::from_bits_retain(bits | 1),
+            ))
+        };
+        data.extend(self.flags.map(flags));
         LinkAttribute::LinkInfo(vec![
             LinkInfo::Kind(InfoKind::Vlan),
             LinkInfo::Data(InfoData::Vlan(data)),
