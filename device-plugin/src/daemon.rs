@@ -41,6 +41,8 @@ struct Daemon {
     endpoints: BTreeMap<String, Endpoint>,
     status: watch::Sender<Status>,
     unwritten: Complaint,
+    /// When the kubelet may next be made to write its checkpoint.
+    next_prompt: Instant,
 }
 
 /// Serves until a signal says to stop. Only a failure to start is an error.
@@ -63,6 +65,7 @@ pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
         endpoints: BTreeMap::new(),
         status: watch::Sender::new(Status::default()),
         unwritten: Complaint::default(),
+        next_prompt: Instant::now(),
     };
     if let Some(address) = flags.listen {
         monitoring::serve(address, daemon.status.subscribe()).await?;
@@ -98,7 +101,9 @@ impl Daemon {
             let reloaded = self.reload();
             // One scan answers every event so far.
             let asked = context.rescan.notified().now_or_never().is_some();
-            if reloaded || asked || !only_files {
+            // The file that changed may be the checkpoint.
+            let awaits_pods = !self.plan.waiting.is_empty();
+            if reloaded || asked || awaits_pods || !only_files {
                 let next = self.reconcile().await;
                 due = failure
                     .check(&context.log, next)
@@ -126,7 +131,7 @@ impl Daemon {
         let started = Instant::now();
         let config = &self.file.config;
         let devices = self.node.devices(config).await?;
-        let scan_time = started.elapsed();
+        let poll_period = HOLDER_POLL.max(started.elapsed() * POLL_SHARE);
         let holders = Holders::read(&self.context, self.plan.unsettled().next().is_some()).await;
 
         // Nothing awaits from here until the listings are replaced, so no allocation comes between.
@@ -135,17 +140,13 @@ impl Daemon {
         let last = std::mem::replace(&mut self.plan, next);
         self.write_files(&holders);
         let retired = self.publish();
-        if self.plan.unsettled().any(|id| holders.doubtful.contains(id)) {
-            let watched = self.endpoints.values().find(|endpoint| endpoint.resource.is_watched());
-            watched.inspect(|endpoint| endpoint.resource.repeat());
-        }
+        self.prompt_checkpoint(&holders, poll_period);
         self.log_changes(&last);
         join_all(retired.into_iter().map(Endpoint::stop)).await;
 
         let rescan = Duration::from_secs(self.context.flags.rescan_seconds.into());
         let was_listed = |id| last.tenures.get(id).is_some_and(|tenure| tenure.listed);
-        let poll =
-            |id| if was_listed(id) { WITHDRAWAL } else { HOLDER_POLL.max(scan_time * POLL_SHARE) };
+        let poll = |id| if was_listed(id) { WITHDRAWAL } else { poll_period };
         let wait = self
             .plan
             .unsettled()
@@ -156,6 +157,17 @@ impl Daemon {
         self.status
             .send_modify(|status| status.count_scan(pools, self.file.config.errors.len(), rescan));
         Ok(Instant::now() + wait)
+    }
+
+    /// Has the kubelet write a checkpoint, if only a pod that it no longer lists blocks a device.
+    fn prompt_checkpoint(&mut self, holders: &Holders, period: Duration) {
+        let is_due = self.next_prompt <= Instant::now()
+            && self.plan.unsettled().any(|id| holders.doubtful.contains(id));
+        let mut resources = self.endpoints.values().map(|endpoint| &endpoint.resource);
+        if is_due && let Some(resource) = resources.find(|resource| resource.is_watched()) {
+            resource.repeat();
+            self.next_prompt = Instant::now() + period;
+        }
     }
 
     fn write_files(&mut self, holders: &Holders) {
