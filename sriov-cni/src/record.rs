@@ -344,3 +344,35 @@ impl SubInterface {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_go_wrote_is_what_we_write_for_the_same_vf() {
+        let mut from_go: Value =
+            serde_json::from_str(include_str!("../tests/records/go.json")).unwrap();
+        let read: Record = ferrule_json::from_value(&from_go).unwrap();
+        let mac = [0x5e, 0x8a, 0x63, 0xb9, 0x61, 0x5a];
+        let vf = Vf { mac, spoofchk: Some(true), trust: Some(false), ..Vf::default() };
+        assert!(read.original.settings().iter().filter(|&&setting| vf.has(setting)).count() == 6);
+
+        let mut ours = Record { original: Original::default(), ..read.clone() };
+        ours.set_options(&read.options());
+        ours.original.note_vf(&vf);
+        ours.original.note_link(&Link {
+            name: "pf0v0".into(),
+            mac: Some(mac),
+            mtu: 1500,
+            ..Link::default()
+        });
+        let mut ours = serde_json::json!(ours);
+        // Go's DEL reads neither of its two keys, and takes our nulls as absent.
+        for record in [&mut ours, &mut from_go] {
+            let is_read = |key: &str| !["type", "runtimeConfig"].contains(&key);
+            record.as_object_mut().unwrap().retain(|key, value| is_read(key) && !value.is_null());
+        }
+        assert_eq!(ours, from_go);
+    }
+}

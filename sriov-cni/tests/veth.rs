@@ -282,3 +282,26 @@ fn a_del_that_was_cut_short_cannot_later_take_the_link_from_a_pod_at_the_same_pa
     host.call("DEL", "b", &config).unwrap();
     host.call("CHECK", "a", &config).unwrap();
 }
+
+#[test]
+fn our_additions_to_the_record_keep_their_format() {
+    let host = Host::new();
+    let link = host.netlink.link_by_name("a").unwrap();
+    let mut result = host.call("ADD", "a", &host.config("a")).unwrap();
+    result.as_object_mut().unwrap().remove("cniVersion");
+    let expected = json!({
+        "containerID": "a", "ifname": "net1", "pod": "ns/a",
+        "netns": host.path("a"), "netnsInode": Netns::open(host.path("a")).unwrap().id().unwrap().0,
+        "bootID": ferrule_cni::files::boot_id().unwrap(),
+        "link": {
+            "index": link.index, "indexInPod": link.index, "kind": "veth", "altnames": [], "alias": "",
+            "up": false, "promiscuous": false, "allMulticast": false, "siblings": [], "vlan": null,
+        },
+        "store": host.path("net"), "delegate": null, "result": result, "returned": false,
+    });
+    host.edit_record("a", |record| assert_eq!(record["ferrule"], expected));
+    assert_eq!(
+        fs::read(host.path("state/pci/link-a")).unwrap(),
+        host.path("a").as_os_str().as_encoded_bytes()
+    );
+}
