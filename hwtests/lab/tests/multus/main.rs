@@ -1,0 +1,12 @@
+//! multus against a real API server: called directly with a scripted delegate, and under a kubelet
+//! with real plugins.
+
+mod api;
+mod attach;
+mod cluster;
+mod collect;
+mod installers;
+mod peers;
+mod refusals;
+mod rig;
+mod teardown;
