@@ -11,9 +11,9 @@ fail() {
 lint() { helm lint chart --strict --quiet --kube-version 1.34.0 "$@"; }
 lint --set flannel.enabled=true,legacyNetworks=true
 for example in examples/*.yaml; do lint --values "$example"; done
-for wrong in hostPath.cniBin=/bin hostPaths.cniBin=bin flannel.image=flannel:latest \
-    'networks[0].name=a,networks[0].pool=none,networks[0].config.type=sriov'; do
-    ! helm template chart --kube-version 1.34.0 --set "$wrong" >/dev/null 2>&1 || fail "the chart accepts $wrong"
+for wrong in hostPath.cniBin=/bin hostPaths.cniBin=bin flannel.image=flannel:latest 'networks[0].pool=none' \
+    'pools[1].resourceName=sriov,pools[1].resourcePrefix=other.example,pools[1].selectors.vendors=15b3'; do
+    ! helm template chart --kube-version 1.34.0 --values examples/kernel-vf.yaml --set "$wrong" >/dev/null 2>&1 || fail "the chart accepts $wrong"
 done
 
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' ../Cargo.toml)

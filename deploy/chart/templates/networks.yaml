@@ -1,7 +1,8 @@
 {{- $resources := dict }}
 {{- range .Values.pools }}
 {{- $prefix := .resourcePrefix | default $.Values.devicePlugin.resourcePrefix }}
-{{- $_ := set $resources .resourceName (printf "%s/%s" $prefix .resourceName) }}
+{{- /* Two pools of one name leave it standing for neither. */}}
+{{- $_ := set $resources .resourceName (ternary "" (printf "%s/%s" $prefix .resourceName) (hasKey $resources .resourceName)) }}
 {{- end }}
 {{- range $network := .Values.networks }}
 ---
@@ -12,8 +13,8 @@ metadata:
   namespace: {{ .namespace | default "default" | quote }}
   labels: {{- include "ferrule.labels" (dict "root" $ "name" "ferrule") | nindent 4 }}
   {{- with .pool }}
-  {{- if not (or (contains "/" .) (hasKey $resources .)) }}
-  {{- fail (printf "network %q: no pool is named %q; add it to pools, or write prefix/name" $network.name .) }}
+  {{- if not (or (contains "/" .) (get $resources .)) }}
+  {{- fail (printf "network %q: not exactly one of the pools is named %q; add it, or write prefix/name" $network.name .) }}
   {{- end }}
   annotations:
     k8s.v1.cni.cncf.io/resourceName: {{ get $resources . | default . | quote }}

@@ -15,6 +15,7 @@ use crate::paths::{KUBECONFIG, NODE_NAME, Paths};
 const BRAND: &[u8] = b"Ferrule";
 /// Several times the size of our binaries.
 const MAX_BINARY: usize = 32 << 20;
+const CRIO_SOCKET: &str = "/run/crio/crio.sock";
 
 pub(super) struct Plan<'a> {
     paths: &'a Paths,
@@ -87,7 +88,17 @@ impl<'a> Plan<'a> {
         // It stays if anyone else has a file there.
         let _ = fs::remove_dir(kubeconfig.with_file_name(""));
         remove(&paths.sriov_state_dir.join(NODE_NAME))?;
-        for binary in ["multus", "sriov"].map(|name| paths.cni_bin_dir.join(name)) {
+        let mut names = vec!["sriov"];
+        // containerd sends DEL by the present config, but CRI-O by the one that it cached at ADD.
+        // That names multus, which with no record passes the DEL on to the primary.
+        if Path::new(CRIO_SOCKET).exists() {
+            eprintln!(
+                "the multus binary stays, since CRI-O deletes the pods that run now through it"
+            );
+        } else {
+            names.push("multus");
+        }
+        for binary in names.into_iter().map(|name| paths.cni_bin_dir.join(name)) {
             let program = files::read(&binary, MAX_BINARY).ok().flatten().unwrap_or_default();
             if program.windows(BRAND.len()).any(|window| window == BRAND) {
                 remove(&binary)?;

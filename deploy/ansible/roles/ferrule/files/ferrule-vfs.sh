@@ -12,14 +12,20 @@ fail() {
 
 name_of() { basename "$(readlink -f "$1")"; }
 
-# Fails if the VF at the sysfs path $1 is in a pod, or has been given to one that still runs.
+# Fails if a pod, a virtual machine or the node itself uses the VF at the sysfs path $1.
 require_idle() {
-    local address netns netdevs=("$1"/net/*)
+    local address netns netdev user='' netdevs=("$1"/net/*) uppers=("$1"/net/*/upper_*)
     address=$(name_of "$1")
     netns=$(cat "/var/lib/cni/sriov/pci/$address" 2>/dev/null) || true
-    if [ -e "$netns" ] || { [ -d "$1/net" ] && [ -z "${netdevs[*]}" ]; }; then
-        fail "VF $address is in use; drain the node and run this again, or reboot it"
-    fi
+    [ ! -e "$netns" ] || user="a pod"
+    [ ! -d "$1/net" ] || [ -n "${netdevs[*]}" ] || user="another network namespace"
+    # vfio enables a device for as long as a process has it open.
+    [[ $(name_of "$1/driver") != *vfio* || $(<"$1/enable") == 0 ]] || user="a process, through vfio"
+    [ -z "${uppers[*]}" ] || user="a bond, bridge or VLAN of the node"
+    for netdev in "${netdevs[@]}"; do
+        [ -z "$(ip -oneline address show dev "${netdev##*/}" scope global)" ] || user="the node, which has an address on it"
+    done
+    [ -z "$user" ] || fail "VF $address is in use by $user; free it and run this again, or reboot"
 }
 
 # bind PF_PATH VF_NUMBER DRIVER
@@ -36,8 +42,12 @@ bind() {
     fi
     echo "$driver" >"$vf/driver_override"
     [ ! -e "$vf/driver" ] || echo "$address" >"$vf/driver/unbind"
-    echo "$address" >/sys/bus/pci/drivers_probe
-    [ "$(name_of "$vf/driver")" = "$driver" ] || fail "$driver refused $address; see dmesg"
+    echo "$address" >/sys/bus/pci/drivers_probe || true
+    if [ "$(name_of "$vf/driver")" != "$driver" ]; then
+        echo >"$vf/driver_override"
+        echo "$address" >/sys/bus/pci/drivers_probe
+        fail "$driver refused $address, which has its default driver again; see dmesg"
+    fi
     echo "bound $address to $driver"
 }
 

@@ -1,0 +1,73 @@
+//! The plain manifests and the examples, on two nodes, and an uninstall that one node refuses.
+
+use ferrule_lab::{Lab, pod};
+
+use crate::release::{POOL, assert_handed_back, deploy, import, leftovers};
+
+#[test]
+#[ignore = "needs the lab: make test-slow"]
+fn manifests_install_the_examples_work_and_uninstall_is_all_or_nothing() {
+    let lab = Lab::cluster(2);
+    let (node, control) = (lab.node(), lab.control());
+    import(&lab, &["ferrule"]);
+    // flanneld is in no package that the lab can get, so only the API server judges its objects.
+    lab.kubectl(&format!("apply --dry-run=server -f {}", deploy("manifests/flannel.yaml")));
+    lab.kubectl(&format!("apply -f {}", deploy("manifests/ferrule.yaml")));
+    lab.kubectl("-n kube-system rollout status daemonset/ferrule");
+
+    node.sh(&format!(
+        "modprobe vfio-pci; cd /sys/bus/pci/devices/{0}
+         echo vfio-pci >driver_override; echo {0} >driver/unbind; echo {0} >/sys/bus/pci/drivers_probe
+         /opt/cni/bin/dhcp daemon >/tmp/dhcp.log 2>&1 &",
+        node.vf(1, 6)
+    ));
+    lab.nodes()[1].sh("ip address add 198.51.100.1/24 dev eth1
+         dnsmasq --conf-file=/dev/null --port 0 --interface eth1 --no-ping --leasefile-ro \
+             --dhcp-range 198.51.100.50,198.51.100.59");
+    let apply = |example: &str, template: &str| {
+        let (chart, values) = (deploy("chart"), deploy(&format!("examples/{example}.yaml")));
+        control.sh(&format!(
+            "helm template ferrule {chart} -n kube-system --kube-version 1.34.0 -f {values} \
+                 -s templates/{template}.yaml | kubectl apply -f -"
+        ));
+    };
+    ["dual-stack", "dhcp", "dpdk", "bond"]
+        .into_iter()
+        .for_each(|example| apply(example, "networks"));
+    lab.wait_allocatable(node, POOL, 13);
+    lab.apply(&[pod("kernel", node, "dual-stack, dhcp", &[(POOL, 2)])]);
+    lab.wait_ready(&["kernel"]);
+    let addresses = lab.in_pod("kernel", "ip -brief address");
+    for prefix in [" 203.0.113.", " 2001:db8:1:", " 198.51.100.5"] {
+        assert!(addresses.contains(prefix), "no{prefix} in {addresses}");
+    }
+
+    apply("dpdk", "pools");
+    // Any change to a pod has the kubelet refresh its ConfigMap now, and not within a minute.
+    lab.kubectl("-n kube-system annotate pods --all refresh=now");
+    lab.wait_allocatable(node, "intel.com/dpdk", 1);
+    lab.apply(&[pod("dpdk", node, "dpdk", &[("intel.com/dpdk", 1)])]);
+    lab.wait_ready(&["dpdk"]);
+    let device = lab
+        .kubectl("exec dpdk -- sh -c 'ls /dev/vfio/[0-9]* >&2 && echo $PCIDEVICE_INTEL_COM_DPDK'");
+    assert_eq!(device, node.vf(1, 6));
+
+    let uninstall = |end: &str| {
+        let manifest = deploy("manifests/uninstall.yaml");
+        control.sh(&format!(
+            "kubectl delete --ignore-not-found -f {manifest} >&2; kubectl apply -f {manifest} >&2
+             kubectl -n kube-system wait --for=condition={end} --timeout=170s job/ferrule-uninstall >&2
+             kubectl -n kube-system logs job/ferrule-uninstall; kubectl delete -f {manifest} >&2"
+        ))
+    };
+    let refusal = uninstall("Failed");
+    for part in ["no node was changed", "node1:", "pod default/kernel", "pod default/dpdk"] {
+        assert!(refusal.contains(part), "no {part:?} in {refusal}");
+    }
+    lab.on_each_node(|node| drop(node.sh("test -e /etc/cni/net.d/00-multus.conf")));
+
+    lab.delete_pods(&["kernel", "dpdk"]);
+    uninstall("Complete");
+    lab.on_each_node(assert_handed_back);
+    assert_eq!(leftovers(node), "");
+}

@@ -1,0 +1,5 @@
+//! What takes minutes under emulation.
+
+mod ansible;
+mod manifests;
+mod reboot;
