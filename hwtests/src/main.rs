@@ -1,0 +1,5 @@
+//! The `hwtests` command.
+
+fn main() -> std::process::ExitCode {
+    ferrule_hwtests::main()
+}

@@ -1,0 +1,49 @@
+//! JUnit XML, for CI servers.
+
+use maud::{PreEscaped, html};
+
+use super::{Report, Verdict, printable};
+
+pub(super) fn document(report: &Report) -> String {
+    // CI shows a file of skips as green, so a defective run gets a failing case of its own.
+    let defect = report.defect();
+    let extra = usize::from(defect.is_some());
+    let skipped = report.count(Verdict::Skipped) + report.count(Verdict::Unsupported);
+    html! {
+        (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
+        testsuites {
+            testsuite name="hwtests" tests=(report.checks.len() + extra)
+                failures=(report.count(Verdict::Fail)) errors=(report.count(Verdict::Error) + extra)
+                skipped=(skipped) time=(report.seconds)
+                timestamp=(printable(report.started.trim_end_matches('Z'))) {
+                properties {
+                    @for (label, value) in report.rig.rows() {
+                        property name=(label) value=(printable(&value)) {}
+                    }
+                }
+                @for check in &report.checks {
+                    @let reason = printable(&check.reason);
+                    "\n"
+                    testcase classname={ "hwtests." (printable(&check.group)) }
+                        name=(printable(&check.id)) time=(check.seconds) {
+                        @match check.verdict {
+                            Verdict::Pass => {}
+                            Verdict::Fail => failure message=(reason) {}
+                            Verdict::Error => error message=(reason) {}
+                            Verdict::Skipped => skipped message=(reason) {}
+                            Verdict::Unsupported => skipped message={ "unsupported: " (reason) } {}
+                        }
+                        system-out {
+                            @for finding in &check.evidence { (printable(&finding.to_string())) "\n" }
+                        }
+                    }
+                }
+                @if let Some(defect) = defect {
+                    testcase classname="hwtests" name="run" { error message=(printable(defect)) {} }
+                }
+            }
+        }
+        "\n"
+    }
+    .into_string()
+}

@@ -1,0 +1,45 @@
+//! Attach times as an inline SVG: a row for each check, a dot for each ADD.
+
+use maud::{Markup, html};
+
+use super::{Report, percentile, printable};
+
+const WIDTH: f64 = 960.0;
+const LEFT: f64 = 130.0;
+const RIGHT: f64 = 780.0;
+const ROW: f64 = 20.0;
+const TICKS: u8 = 5;
+
+pub(super) fn attach_times(report: &Report) -> Option<Markup> {
+    let rows: Vec<_> = report.checks.iter().filter(|check| !check.attach_ms.is_empty()).collect();
+    let slowest = rows.iter().flat_map(|check| &check.attach_ms).copied().reduce(f64::max)?;
+    let step = tick_step(slowest);
+    let x = |ms: f64| format!("{:.1}", LEFT + ms / (step * f64::from(TICKS)) * (RIGHT - LEFT));
+    let bottom = ROW * rows.len() as f64;
+    Some(html! {
+        svg.plot viewBox={ "0 0 " (WIDTH) " " (bottom + ROW) } role="img"
+            aria-label="Time taken by each ADD, by check" {
+            @for ms in (0..=TICKS).map(|tick| f64::from(tick) * step) {
+                line.grid x1=(x(ms)) x2=(x(ms)) y1="0" y2=(bottom) {}
+                text x=(x(ms)) y=(bottom + 15.0) text-anchor="middle" { (ms) " ms" }
+            }
+            @for (row, check) in rows.iter().enumerate() {
+                @let y = ROW * (row as f64 + 0.5);
+                @let [p50, p99] = [50, 99].map(|p| percentile(&check.attach_ms, p).unwrap_or(0.0));
+                text x=(LEFT - 12.0) y=(y + 4.0) text-anchor="end" { (printable(&check.id)) }
+                @for &ms in &check.attach_ms { circle cx=(x(ms)) cy=(y) r="3.5" {} }
+                line.median x1=(x(p50)) x2=(x(p50)) y1=(y - 7.0) y2=(y + 7.0) {}
+                text x=(WIDTH) y=(y + 4.0) text-anchor="end" {
+                    (format!("n {}, p50 {p50:.0}, p99 {p99:.0}", check.attach_ms.len()))
+                }
+            }
+        }
+    })
+}
+
+/// The smallest of 1, 2, 5, 10, 20 and so on that lets the ticks reach `slowest`.
+fn tick_step(slowest: f64) -> f64 {
+    let least = (slowest / f64::from(TICKS)).max(1.0);
+    let decade = 10f64.powf(least.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= least).unwrap_or(10.0) * decade
+}

@@ -1,0 +1,141 @@
+use serde_json::Value;
+
+use super::*;
+
+/// Format 1 as a run in the lab wrote it. Every later version must read it.
+const SAMPLE: &str = include_str!("../../tests/report-v1.json");
+
+fn sample() -> Report {
+    Report::parse(SAMPLE.as_bytes()).unwrap()
+}
+
+fn with_verdicts(verdicts: &[Verdict]) -> Report {
+    let mut report = sample();
+    report.checks.truncate(verdicts.len());
+    report.checks.iter_mut().zip(verdicts).for_each(|(check, &verdict)| check.verdict = verdict);
+    report
+}
+
+#[test]
+fn format_1_is_read_and_written_unchanged() {
+    assert_eq!(serde_json::to_value(sample()).unwrap(), SAMPLE.parse::<Value>().unwrap());
+}
+
+#[test]
+fn the_committed_schema_describes_the_types() {
+    let schema = serde_json::to_string_pretty(&schemars::schema_for!(Report)).unwrap() + "\n";
+    let fresh = std::env::temp_dir().join("report.schema.json");
+    if schema != SCHEMA {
+        fs::write(&fresh, schema).unwrap();
+        panic!("report.schema.json is stale; replace it with {}", fresh.display());
+    }
+}
+
+#[test]
+fn other_formats_and_other_files_are_refused_by_name() {
+    for (text, expected) in [(r#"{"format": 2}"#, "format 2"), ("{}", "did not write it")] {
+        let error = Report::parse(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_run_is_green_only_with_a_pass_and_no_fault_and_junit_agrees() {
+    use Verdict::*;
+    let interrupted = Report { incomplete: Some("interrupted".into()), ..with_verdicts(&[Pass]) };
+    for (report, green) in [
+        (with_verdicts(&[Pass, Unsupported, Skipped]), true),
+        (with_verdicts(&[Pass, Fail]), false),
+        (with_verdicts(&[Pass, Error]), false),
+        (with_verdicts(&[Skipped, Unsupported]), false),
+        (with_verdicts(&[]), false),
+        (interrupted, false),
+    ] {
+        assert_eq!(report.is_green(), green, "{}", report.headline());
+        let xml = junit::document(&report);
+        let xml = roxmltree::Document::parse(&xml).unwrap();
+        let count = |tag| xml.descendants().filter(|node| node.has_tag_name(tag)).count();
+        assert_eq!(count("failure") + count("error") == 0, green);
+        let suite = xml.root_element().first_element_child().unwrap();
+        for (total, tag) in [
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ] {
+            assert_eq!(suite.attribute(total).unwrap(), count(tag).to_string());
+        }
+    }
+}
+
+#[test]
+fn strings_from_devices_and_logs_stay_text() {
+    const HOSTILE: &str = "javascript:x\"'><script>a</script>]]>&b;|[c](d)\n# e\0\x1b[2J\u{202e}";
+    fn replace_strings(key: &str, value: &mut Value) {
+        match value {
+            Value::String(_) if ["platform", "verdict", "stage", "outcome"].contains(&key) => {}
+            Value::String(text) => *text = HOSTILE.into(),
+            Value::Array(items) => items.iter_mut().for_each(|item| replace_strings(key, item)),
+            Value::Object(map) => map.iter_mut().for_each(|(key, item)| replace_strings(key, item)),
+            _ => {}
+        }
+    }
+    let mut value = SAMPLE.parse().unwrap();
+    replace_strings("", &mut value);
+    let report: Report = serde_json::from_value(value).unwrap();
+
+    let (page, xml) = (html::page(&report), junit::document(&report));
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+    assert!(!page.contains("href=\"javascript"));
+    let parsed = roxmltree::Document::parse(&xml).unwrap();
+    let case = parsed.descendants().find(|node| node.has_tag_name("testcase")).unwrap();
+    assert_eq!(case.attribute("name").unwrap(), printable(HOSTILE));
+    let summary = markdown::summary(&report);
+    assert_eq!(summary.lines().count(), markdown::summary(&sample()).lines().count());
+    assert!(summary.contains(r"\<script\>a\</script\>\]\]\>\&b;\|\[c\](d) \# e"));
+    for text in [page, xml, summary, Comparison::new(&sample(), &report).to_string()] {
+        assert!(!text.contains(['\0', '\x1b', '\u{202e}']));
+    }
+}
+
+#[test]
+fn the_page_links_captures_and_plots_every_attach() {
+    let (report, page) = (sample(), html::page(&sample()));
+    assert!(page.contains(r#"<a href="pcap/vlan.peer.pcap">"#) && page.contains("Emulated card"));
+    let attaches: usize = report.checks.iter().map(|check| check.attach_ms.len()).sum();
+    assert_eq!(page.matches("<circle").count(), attaches);
+}
+
+#[test]
+fn a_regression_is_a_lost_pass_or_a_feature_that_now_misbehaves() {
+    use Verdict::*;
+    for was in Verdict::ALL {
+        for is in Verdict::ALL {
+            let changes = Comparison::new(&with_verdicts(&[was]), &with_verdicts(&[is]));
+            let worse = (was == Pass && is != Pass) || (was, is) == (Unsupported, Fail);
+            assert_eq!(changes.regressions.len(), usize::from(worse), "{was} -> {is}");
+            assert_eq!(changes.improvements.len(), usize::from(was != Pass && is == Pass));
+        }
+    }
+    let left_out = Comparison::new(&with_verdicts(&[Pass]), &with_verdicts(&[]));
+    assert_eq!(left_out.regressions, ["vlan: pass -> not run"]);
+}
+
+#[test]
+fn a_failing_check_that_gets_worse_is_a_regression() {
+    let old = with_verdicts(&[Verdict::Fail]);
+    let mut new = old.clone();
+    new.rig.firmware = "9.9".into();
+    new.checks[0].evidence.last_mut().unwrap().outcome = Outcome::Broken;
+    let changes = Comparison::new(&old, &new);
+    assert_eq!(changes.rig, [format!("Firmware: {} -> 9.9", old.rig.firmware)]);
+    let claim = &old.checks[0].evidence.last().unwrap().claim;
+    assert_eq!(changes.regressions, [format!("vlan: no longer: {claim}")]);
+}
+
+#[test]
+fn percentiles_are_by_nearest_rank() {
+    let values: Vec<f64> = (1..=200).rev().map(f64::from).collect();
+    assert_eq!([50, 99, 100].map(|p| percentile(&values, p).unwrap()), [100.0, 198.0, 200.0]);
+    assert_eq!((percentile(&[7.0], 50), percentile(&[], 50)), (Some(7.0), None));
+}

@@ -1,0 +1,124 @@
+//! The record that outlives a killed run. It is in `/run`, since a reboot undoes all that a run does.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use ferrule_cni::files;
+use ferrule_link::{Link, Netlink};
+use ferrule_pci::PciAddress;
+use serde::{Deserialize, Serialize};
+
+use super::state::Netdev;
+use super::{Card, Snapshot, guard};
+use crate::terminal;
+use crate::wait::poll;
+
+const DIR: &str = "/run/hwtests";
+const PATH: &str = "/run/hwtests/journal.json";
+const MAX_BYTES: usize = 8 << 20;
+
+/// The right to run, which one process on a machine has at a time.
+pub(crate) struct Journal {
+    _lock: File,
+}
+
+/// How a run found the machine.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pf: PciAddress,
+    card: Snapshot,
+    peer: Option<Netdev>,
+    /// Folders made as mount points, outermost first.
+    made: Vec<PathBuf>,
+    settle: Duration,
+}
+
+impl Entry {
+    pub(super) fn new(
+        card: &Card,
+        peer: Option<&Link>,
+        made: Vec<PathBuf>,
+        settle: Duration,
+    ) -> Result<Self> {
+        let (pf, peer) = (card.function.address(), peer.map(Netdev::from));
+        Ok(Self { pf, card: Snapshot::take(card)?, peer, made, settle })
+    }
+}
+
+impl Journal {
+    pub(crate) fn lock() -> Result<Self> {
+        ensure!(rustix::process::geteuid().is_root(), "this needs root; run it with sudo");
+        files::create_dir(Path::new(DIR), 0o700)?;
+        let lock = File::open(DIR)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { _lock: lock }),
+            Err(TryLockError::WouldBlock) => bail!("another hwtests is running on this machine"),
+            Err(error) => Err(error).context(format!("cannot lock {DIR}")),
+        }
+    }
+
+    /// Finishes the work of a run that was killed, and says whether there was one.
+    pub(crate) fn recover(&self) -> Result<bool> {
+        let Some(text) = files::read(Path::new(PATH), MAX_BYTES)? else { return Ok(false) };
+        let entry: Entry = serde_json::from_slice(&text).with_context(unrestored)?;
+        terminal::status(&format!("Restoring {} after a run that did not finish.", entry.pf));
+        // The dead run's namespaces let go of their VFs in the background. One that is still
+        // in use after that has a new owner, whose settings must stay.
+        let card = Card::at(entry.pf).with_context(unrestored)?;
+        poll(entry.settle, || anyhow::Ok(guard::ensure_vfs_idle(&card).is_ok()))?;
+        guard::ensure_vfs_idle(&card).with_context(unrestored)?;
+        self.undo(&entry).map(|()| true)
+    }
+
+    pub(super) fn write(&self, entry: &Entry) -> Result<()> {
+        Ok(files::replace(Path::new(PATH), &serde_json::to_vec(entry)?, 0o600)?)
+    }
+
+    /// Puts back all that it can. The entry stays on disk unless that is everything.
+    pub(super) fn undo(&self, entry: &Entry) -> Result<()> {
+        let peer = entry.peer.as_ref().map_or(Ok(()), |peer| restore_peer(peer, entry.settle));
+        let card = Card::at(entry.pf).and_then(|card| {
+            entry.card.restore(&card, entry.settle)?;
+            entry.card.clear_mirrored_macs(&card)
+        });
+        for dir in entry.made.iter().rev() {
+            // One that is not empty is someone else's by now.
+            let _ = fs::remove_dir(dir);
+        }
+        card.and(peer).with_context(unrestored)?;
+        Ok(files::remove(Path::new(PATH))?)
+    }
+}
+
+fn restore_peer(peer: &Netdev, limit: Duration) -> Result<()> {
+    let host = Netlink::open()?;
+    poll(limit, || anyhow::Ok(host.link_by_name(&peer.name).is_ok()))?;
+    let restored = host.link_by_name(&peer.name).and_then(|link| peer.apply(&host, &link));
+    restored.with_context(|| format!("the peer {}", peer.name))
+}
+
+fn unrestored() -> String {
+    format!("the ports are not restored (`hwtests restore` tries again; delete {PATH} to give up)")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A newer hwtests must be able to restore what an older one left.
+    #[test]
+    fn the_stored_form_is_stable() {
+        let netdev = r#"{"name":"eth0","altnames":["enp1s0"],"alias":"","mac":"02:00:00:00:00:01",
+            "mtu":1500,"up":true,"promiscuous":false,"all_multicast":false}"#;
+        let stored = format!(
+            r#"{{"pf":"0000:01:00.0","card":{{"pf":{netdev},"vfs":[{{"driver":"igbvf",
+            "admin_mac":"00:00:00:00:00:00","vlan":5,"qos":1,"vlan_protocol":33024,"min_tx_rate":0,
+            "max_tx_rate":10,"spoofchk":true,"trust":null,"link_state":0,"netdev":{netdev}}}]}},
+            "peer":{netdev},"made":["/run/cdi"],"settle":{{"secs":30,"nanos":0}}}}"#
+        );
+        let entry: Entry = serde_json::from_str(&stored).unwrap();
+        assert_eq!(serde_json::to_string(&entry).unwrap(), stored.replace([' ', '\n'], ""));
+    }
+}

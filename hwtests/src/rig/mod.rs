@@ -1,0 +1,105 @@
+//! The ports that a run borrows, and their way back.
+
+mod card;
+mod guard;
+mod inventory;
+mod journal;
+mod kernel_log;
+mod peer;
+mod restore;
+mod sandbox;
+mod state;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+pub(crate) use card::Card;
+use ferrule_link::LinkChange;
+pub(crate) use journal::Journal;
+pub(crate) use kernel_log::KernelLog;
+pub(crate) use peer::Peer;
+pub(crate) use sandbox::{CDI_DIR, LEASE_DIR, SCRATCH_DIR};
+pub(crate) use state::Snapshot;
+
+use crate::wait::poll;
+use journal::Entry;
+use sandbox::Sandbox;
+
+/// How many VFs a PF that has none is given.
+const VFS_TO_MAKE: u32 = 8;
+
+/// A card with idle VFs, and perhaps a peer. All is put back when it is dropped.
+pub(crate) struct Rig {
+    pub card: Card,
+    pub peer: Option<Peer>,
+    /// The state that each check starts from.
+    pub baseline: Snapshot,
+    settle: Duration,
+    sandbox: Sandbox,
+    /// Dropped last, when the peer is back on the host and the mount points are free.
+    loan: Loan,
+}
+
+/// What was borrowed, as the journal has it.
+struct Loan {
+    journal: Journal,
+    entry: Option<Entry>,
+}
+
+impl Rig {
+    /// Refuses ports that are in use, records the state of the others, and prepares them.
+    ///
+    /// The calling thread moves to a mount namespace of its own.
+    pub(crate) fn borrow(pf: &str, peer: Option<&str>, settle: Duration) -> Result<Self> {
+        let journal = Journal::lock()?;
+        journal.recover()?;
+        let card = Card::named(pf)?;
+        let peer = peer.map(|name| card.host_link(name)).transpose()?;
+        guard::admit(&card, peer.as_ref())?;
+
+        let entry = Entry::new(&card, peer.as_ref(), Sandbox::missing_dirs(), settle)?;
+        journal.write(&entry)?;
+        let loan = Loan { journal, entry: Some(entry) };
+        let sandbox = Sandbox::enter()?;
+
+        card.host.set_link(card.index, LinkChange::new().up(true))?;
+        if card.function.num_vfs()? == 0 {
+            card.function.set_num_vfs(card.function.total_vfs()?.min(VFS_TO_MAKE))?;
+            poll(settle, || card.all_vfs_on_host())?;
+            guard::admit(&card, None)?;
+        }
+        let baseline = Snapshot::take(&card)?.neutral();
+        baseline.restore(&card, settle).context("cannot clear the VFs' settings")?;
+        let peer = peer.map(|link| Peer::isolate(&card.host, &link)).transpose()?;
+        Ok(Self { card, peer, baseline, settle, sandbox, loan })
+    }
+
+    /// Undoes whatever a check or a plugin has left.
+    pub(crate) fn reset(&self) -> Result<()> {
+        self.baseline.restore(&self.card, self.settle)?;
+        self.peer.iter().try_for_each(Peer::raise)?;
+        self.sandbox.wipe()
+    }
+
+    /// As dropping it, but with the outcome.
+    pub(crate) fn give_back(self) -> Result<()> {
+        let Self { peer, sandbox, mut loan, .. } = self;
+        drop((peer, sandbox));
+        loan.repay()
+    }
+}
+
+impl Loan {
+    fn repay(&mut self) -> Result<()> {
+        let Some(entry) = self.entry.take() else { return Ok(()) };
+        self.journal.undo(&entry)
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if let Err(error) = self.repay() {
+            crate::terminal::status(&format!("hwtests: {error:#}"));
+        }
+    }
+}

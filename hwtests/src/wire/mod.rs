@@ -1,0 +1,9 @@
+//! Test frames, and the ports that send and capture them.
+
+mod frame;
+pub(crate) mod pcap;
+mod port;
+mod socket;
+
+pub(crate) use frame::{BROADCAST, Frame, Mark, Packet, Tag};
+pub(crate) use port::{Flow, Port};
