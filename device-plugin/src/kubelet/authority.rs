@@ -126,7 +126,8 @@ fn integer(block: &[u8], at: &mut usize, bits: u32) -> Option<usize> {
 /// Skips a string, and says where it was, its length included.
 fn string(block: &[u8], at: &mut usize) -> Option<Range<usize>> {
     let start = *at;
-    *at = integer(block, at, 7)? + *at;
+    let length = integer(block, at, 7)?;
+    *at += length;
     (*at <= block.len()).then_some(start..*at)
 }
 
