@@ -1,5 +1,8 @@
 ARCH ?= $(shell uname -m)
-TARGET := $(ARCH)-unknown-linux-gnu
+CPU := $(patsubst amd64,x86_64,$(patsubst arm64,aarch64,$(patsubst ppc64le,powerpc64le,$(ARCH))))
+TARGET := $(patsubst riscv64,riscv64gc,$(CPU))-unknown-linux-gnu
+# For another architecture: Debian's name for the cross compiler.
+LINKER ?= $(CPU)-linux-gnu-gcc
 CARGO_TARGET_DIR ?= target
 RELEASE := $(CARGO_TARGET_DIR)/$(TARGET)/release
 FERRULE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule
@@ -48,7 +51,8 @@ lint: helm ## Run the linters
 # Static, because CNI plugins run on the node's C library, which may be older than the builder's.
 dist: ## Put static release binaries in dist/bin
 	@scripts/packages.sh build
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(TARGET) --workspace --bins
+	RUSTFLAGS='-C target-feature=+crt-static$(if $(filter $(shell uname -m),$(ARCH) $(CPU)),, -C linker=$(LINKER))' \
+	    cargo build --locked --release --target $(TARGET) --workspace --bins
 	install -D -t dist/bin $(addprefix $(RELEASE)/,$(BINARIES))
 
 image: dist ## Write OCI archives for $(ARCH) to dist

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 declare -A groups=(
-    [build]="gcc libc6-dev"
+    [build]="gcc libc6-dev make"
     [fuzz]="g++"
     [image]="binutils jq"
     [lab]="ca-certificates curl debian-archive-keyring e2fsprogs iproute2 jq mmdebstrap openssh-client openssl time"
@@ -25,7 +25,7 @@ if ! command -v apt-get >/dev/null; then
 fi
 echo "Installing with apt-get: ${missing[*]}"
 apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-[ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+[ "$(id -u)" = 0 ] || apt=(sudo "--preserve-env=http_proxy,https_proxy,no_proxy" "${apt[@]}")
 # One broken third-party source must not stop an install from the others.
 "${apt[@]}" update || true
 "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null

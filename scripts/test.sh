@@ -21,8 +21,11 @@ fi
 # The lab's tests are those marked as ignored. The modules `slow`, `long` and `peers` have targets of their own.
 case $set in
 all | lab) filter=("$name" --skip slow:: --skip long:: --skip peers::) ;;
-long) filter=("$set::$name" --nocapture) ;;
-*) filter=("$set::$name") ;;
+*)
+    mapfile -t chosen < <("${cargo_test[@]}" --tests --quiet -- --ignored --list "$set::" |
+        sed -n 's/: test$//p' | grep -F -- "$name")
+    filter=(--nocapture --exact "${chosen[@]:-none}")
+    ;;
 esac
 dist/lab run "${cargo_test[@]}" --tests -- --ignored --test-threads=1 "${filter[@]}" |
     tee "$results/lab" || status=1

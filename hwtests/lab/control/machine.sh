@@ -20,7 +20,8 @@ boot_id=$(</proc/sys/kernel/random/boot_id)
 if [[ $(cat "$verdict" 2>/dev/null) != "$boot_id "* ]]; then
     console=$(timeout 6 "${machine[@]}" "${kvm[@]}" -m 512 -no-reboot -serial stdio \
         -append 'console=ttyS0 quiet panic=-1' </dev/null 2>&1) || true
-    if [[ $console == *'Unable to mount root'* ]]; then echo "$boot_id kvm"; else echo "$boot_id tcg"; fi >"$verdict"
+    if [[ $console == *'Unable to mount root'* ]]; then echo "$boot_id kvm"; else echo "$boot_id tcg"; fi >"$verdict.$node"
+    mv "$verdict.$node" "$verdict"
 fi
 read -r _ accelerator <"$verdict"
 if [ "$accelerator" = kvm ]; then machine+=("${kvm[@]}"); else machine+=("${tcg[@]}"); fi

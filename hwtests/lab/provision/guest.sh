@@ -17,10 +17,14 @@ cp -r --no-preserve=ownership,mode "$here/overlay/." "$root/"
 install "$cache/kubernetes/bin/kubelet" "$root/usr/local/bin/"
 mkdir -p "$root/lab" "$root/opt/lab"
 
-# Debian 11 is the last to package flannel's CNI plugin.
+# Debian 11 is the last to package flannel's CNI plugin. Mirrors drop a release some time after its end of life.
 mirror=$(awk '$1 == "deb" { for (i = 2; i <= NF; i++) if ($i ~ /:\/\//) { print $i; exit } }' "$root/etc/apt/sources.list")
-mmdebstrap --variant=extract --include=containernetworking-plugins --keyring="$root/usr/share/keyrings" \
-    bullseye "$out/bullseye" "deb $mirror bullseye main"
+bullseye() {
+    rm -rf --one-file-system "$out/bullseye"
+    mmdebstrap --variant=extract --include=containernetworking-plugins --keyring="$root/usr/share/keyrings" \
+        bullseye "$out/bullseye" "deb $1 bullseye main"
+}
+bullseye "$mirror" || bullseye "${mirror/\/\/deb./\/\/archive.}"
 install "$out/bullseye/usr/lib/cni/flannel" "$root/usr/lib/cni/"
 
 # Under emulation udev would cost seconds for each batch of VFs; the lab names the links itself.

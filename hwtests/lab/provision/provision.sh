@@ -6,6 +6,16 @@ here=$(dirname "$(readlink -f "$0")")
 mkdir -p "$1"
 cache=$(readlink -f "$1") only=${2:-}
 
+# Root removes these folders at will, so they must never be someone else's.
+if [ ! -e "$cache/.ferrule-lab" ]; then
+    for part in tools kubernetes guest run; do
+        [ -e "$cache/$part" ] || continue
+        echo "lab: $cache/$part is not the lab's; set FERRULE_CACHE to a new folder" >&2
+        exit 1
+    done
+    touch "$cache/.ferrule-lab"
+fi
+
 # Prints the fingerprint of the files that a part is made from.
 recipe() {
     local inputs=("$1.sh")
@@ -14,7 +24,7 @@ recipe() {
 }
 
 as_root() {
-    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=http_proxy,https_proxy,no_proxy "$@"; fi
 }
 
 # Runs a part's script unless the cache holds its result. $3... is a wrapper for the script.

@@ -78,9 +78,10 @@ impl Verb {
             Self::Push => {
                 supervisor::running().context(NOT_UP)?;
                 lab::share_binaries()?;
-                for node in Node::all().iter().filter(|node| node.is_on()) {
-                    node.upkeep("binaries.sh");
-                }
+                let mut nodes: Vec<_> = Node::all().into_iter().filter(Node::is_on).collect();
+                nodes.iter().for_each(|node| node.upkeep("binaries.sh"));
+                nodes.retain(Node::has_joined);
+                demo::refresh(&nodes);
             }
             Self::Kubectl { arguments } => {
                 let mut command = inside()?;

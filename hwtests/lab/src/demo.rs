@@ -1,13 +1,12 @@
 //! The demo: two pods on two nodes get a VF each, talk over it, and give it back.
 
-use std::panic;
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
+use std::{panic, thread};
 
 use serde_json::Value;
 
-use crate::{Lab, Node, checkout, pod, quote};
+use crate::{Host, Lab, Node, checkout, pod, quote};
 
 const POOL: &str = "intel.com/sriov";
 const NETWORK: &str = "vlan100";
@@ -99,21 +98,40 @@ fn install(narrator: &Narrator) -> Lab {
     show("kubectl get nodes", &lab.kubectl("get nodes"));
 
     narrator.step("Installing Ferrule by its Helm chart: one pool, and one network for all nodes");
-    let path = |path: &Path| quote(&path.to_string_lossy());
-    let (deploy, images) = (checkout().join("deploy"), lab.share().join("scratch"));
-    let (script, binaries) = (deploy.join("image.sh"), checkout().join("dist/bin"));
-    lab.control().sh(&[script, binaries, images].map(|word| path(&word)).join(" "));
-    lab.on_each_node(|node| node.import_image("/lab/scratch/ferrule-amd64.tar"));
+    load_image(lab.nodes());
     lab.control().sh(&format!(
         "helm install ferrule {} --namespace kube-system --values {} --wait",
-        path(&deploy.join("chart")),
-        path(&deploy.join("examples/kernel-vf.yaml")),
+        in_checkout("deploy/chart"),
+        in_checkout("deploy/examples/kernel-vf.yaml"),
     ));
     for node in lab.nodes() {
         lab.wait_allocatable(node, POOL, 14);
         println!("  {} offers 14 of {POOL}", node.name());
     }
     lab
+}
+
+/// If the chart is installed, restarts it on a fresh image; its installer would bring the old binaries back.
+pub(crate) fn refresh(nodes: &[Node]) {
+    let control = Host::control();
+    if control.run("kubectl -n kube-system get daemonset ferrule").ok() {
+        load_image(nodes);
+        control.sh("for verb in restart status; do kubectl -n kube-system rollout $verb daemonset ferrule; done");
+    }
+}
+
+fn load_image(nodes: &[Node]) {
+    let (script, binaries) = (in_checkout("deploy/image.sh"), in_checkout("dist/bin"));
+    Host::control().sh(&format!(r#"{script} {binaries} "$LAB_RUN/share/scratch""#));
+    thread::scope(|scope| {
+        for node in nodes {
+            scope.spawn(|| node.import_image("/lab/scratch/ferrule-amd64.tar"));
+        }
+    });
+}
+
+fn in_checkout(path: &str) -> String {
+    quote(&checkout().join(path).to_string_lossy())
 }
 
 /// Shows a pod's interfaces and status, and checks that they agree with each other and with the PF.

@@ -27,6 +27,7 @@ fn an_interrupted_lab_leaves_no_process_link_or_mount() {
                 symlink(filled.join(&name), cache.path().join(&name)).unwrap();
             }
         }
+        fs::write(cache.path().join(".ferrule-lab"), "").unwrap();
         let _ = fs::copy(filled.join("accelerator"), cache.path().join("accelerator"));
         // A shell that starts a background job has it ignore SIGINT, and children inherit that.
         let mut demo = Command::new("env")
@@ -53,6 +54,18 @@ fn an_interrupted_lab_leaves_no_process_link_or_mount() {
         lab.control()
             .sh(&format!("rm -r {}/run", ferrule_lab::quote(&cache.path().to_string_lossy())));
     }
+}
+
+#[test]
+fn a_folder_that_is_not_the_labs_is_refused_as_its_cache() {
+    let cache = tempfile::tempdir().unwrap();
+    let kept = cache.path().join("tools");
+    fs::write(&kept, "someone's work").unwrap();
+    let provision = checkout().join("hwtests/lab/provision/provision.sh");
+    let refusal = Command::new(provision).arg(cache.path()).output().unwrap();
+    assert!(!refusal.status.success());
+    assert!(String::from_utf8_lossy(&refusal.stderr).contains("set FERRULE_CACHE"));
+    assert_eq!(fs::read_to_string(kept).unwrap(), "someone's work");
 }
 
 /// The command lines that mention a cache: those of the lab's init, supervisor, machines and control plane.
