@@ -9,7 +9,7 @@ use ferrule_cni::log::Log;
 use ferrule_cni::{AddResult, Code, Error};
 use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic, Vf};
 
-use crate::announce::Announcer;
+use crate::announce::{announce, probes_at_once};
 use crate::config::Options;
 use crate::netdev;
 use crate::node::Step;
@@ -131,8 +131,9 @@ impl Pod {
         if result.ips.is_empty() {
             return read();
         }
-        let open = || (Monitor::open(&[Topic::Links, Topic::Addresses]), Announcer::open());
-        let (monitor, announcer) = self.netns.run(open).step(STEP)?;
+        let open =
+            || (Monitor::open(&[Topic::Links, Topic::Addresses]), probes_at_once(&link.name));
+        let (monitor, probes_at_once) = self.netns.run(open).step(STEP)?;
         let mut monitor = monitor.step(STEP)?;
 
         let deadline = Instant::now() + carrier_deadline;
@@ -159,10 +160,8 @@ impl Pod {
             }
         }
 
-        let announce = |announcer: Announcer| {
-            result.ips.iter().try_for_each(|ip| announcer.announce(&link, ip.address.addr()))
-        };
-        if let Err(error) = announcer.and_then(announce) {
+        let addresses: Vec<_> = result.ips.iter().map(|ip| ip.address).collect();
+        if let Err(error) = announce(self, &link, &addresses, probes_at_once) {
             log.warning(format_args!("cannot announce the addresses of {}: {error}", link.name));
         }
         Ok(link)

@@ -1,14 +1,20 @@
 //! Gratuitous ARP (RFC 5227) and unsolicited neighbour advertisements (RFC 4861, section 7.2.6).
 //!
 //! The kernel announces only when a link comes up or changes its MAC, which is before it has an address.
+//!
+//! Closing a packet socket waits for an RCU grace period, which can take longer than all the rest
+//! of ADD. So where it can, the kernel is made to send the ARP request itself.
 
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::OwnedFd;
+use std::{fs, io};
 
 use ferrule_link::Link;
+use ipnet::IpNet;
 use rustix::net::addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, sendto, socket_with};
+
+use crate::addressing::Pod;
 
 const ETHERTYPE_ARP: u16 = 0x0806;
 const ETHERTYPE_IPV6: u16 = 0x86dd;
@@ -17,16 +23,48 @@ const ALL_NODES_MAC: [u8; 6] = [0x33, 0x33, 0, 0, 0, 1];
 const ALL_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1);
 const ICMPV6: u8 = 58;
 
-/// A packet socket that only sends.
-pub(crate) struct Announcer(OwnedFd);
+/// Announces every address of `link`, which is in `pod`.
+pub(crate) fn announce(
+    pod: &Pod,
+    link: &Link,
+    addresses: &[IpNet],
+    probes_at_once: bool,
+) -> io::Result<()> {
+    let by_kernel = |address: IpAddr| {
+        // The kernel asks from the first address whose subnet has the target.
+        let is_own_source = addresses.iter().filter(|net| net.contains(&address)).count() == 1;
+        matches!(address, IpAddr::V4(address)
+            if probes_at_once && is_own_source && pod.netlink.send_arp_request(link.index, address).is_ok())
+    };
+    let rest: Vec<_> =
+        addresses.iter().map(IpNet::addr).filter(|&address| !by_kernel(address)).collect();
+    if rest.is_empty() {
+        return Ok(());
+    }
+    let socket = pod.netns.run(PacketSocket::open).map_err(io::Error::other)??;
+    rest.into_iter().try_for_each(|address| socket.announce(link, address))
+}
 
-impl Announcer {
+/// Whether the kernel's first ARP probe on a link of the calling thread's namespace goes to the
+/// wire, and not to a daemon or nowhere.
+pub(crate) fn probes_at_once(link: &str) -> bool {
+    let is_zero = |name| {
+        let count = fs::read_to_string(format!("/proc/sys/net/ipv4/neigh/{link}/{name}"));
+        count.ok().map(|count| count.trim() == "0")
+    };
+    is_zero("app_solicit") == Some(true) && is_zero("mcast_solicit") == Some(false)
+}
+
+/// One that only sends.
+struct PacketSocket(OwnedFd);
+
+impl PacketSocket {
     /// Opens it in the calling thread's namespace.
-    pub(crate) fn open() -> io::Result<Self> {
+    fn open() -> io::Result<Self> {
         Ok(Self(socket_with(AddressFamily::PACKET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?))
     }
 
-    pub(crate) fn announce(&self, link: &Link, address: IpAddr) -> io::Result<()> {
+    fn announce(&self, link: &Link, address: IpAddr) -> io::Result<()> {
         let Some(mac) = link.mac else { return Ok(()) };
         let (ether_type, [a, b, c, d, e, f], packet) = match address {
             IpAddr::V4(address) => (ETHERTYPE_ARP, BROADCAST, arp(mac, address)),

@@ -29,6 +29,7 @@ mod error;
 pub mod fuzz;
 mod link;
 mod monitor;
+mod neighbour;
 mod netns;
 mod route;
 mod socket;
