@@ -3,19 +3,19 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ferrule_cni::{AddResult, Attachment, Code, Dns, Error, Interface, Mac, Request, Verb};
+use ferrule_cni::{AddResult, Attachment, Code, Dns, Error, Interface, Mac, Request};
 use ferrule_ipam::{HOST_LOCAL, LeaseError, Pool};
-use ferrule_link::{Link, Vf, VfLinkState, VfSetting};
+use ferrule_link::{Link, Vf, VfLinkState};
 
 use crate::addressing::Pod;
 use crate::claim::{Claim, claim};
 use crate::config::{Config, Options, Selector};
 use crate::ipam::{self, Ipam, PLUGIN_DEADLINE};
 use crate::node::{Node, Step, invalid};
-use crate::port::Described;
-use crate::record::{self, Additions, Delegate, Device, IpamType, LinkFacts, Record};
+use crate::record::{self, Additions, Delegate, Device, IpamType, LinkFacts, Record, Stage};
 use crate::release::release;
 use crate::state::Stored;
+use crate::survey::check_options;
 use crate::{del, netdev, reclaim};
 
 /// An announcement before carrier is lost. A VF whose PF has carrier is sure to get it, but one
@@ -97,7 +97,13 @@ async fn clear_earlier_attempt(
 
 impl Plan<'_> {
     async fn carry_out(&self) -> Result<AddResult, Error> {
-        self.check_options()?;
+        let Claim { port, link, .. } = &self.claim;
+        check_options(&self.config, port.as_ref(), self.vf.as_ref(), link.as_ref())?;
+        if self.config.options.mtu.is_some() && link.is_none() {
+            self.node
+                .log
+                .warning("mtu is left to the application, since a userspace driver has the device");
+        }
         let mut record = self.record()?;
         self.node.state.save(&record)?;
         let error = match self.attach(&mut record).await {
@@ -111,51 +117,6 @@ impl Plan<'_> {
                 Err(error.and(further.context("undoing it failed too, and DEL will try again")))
             }
         }
-    }
-
-    fn check_options(&self) -> Result<(), Error> {
-        let options = &self.config.options;
-        let needs_pf = |setting: &VfSetting| match setting {
-            VfSetting::Mac(_) => self.claim.link.is_none(),
-            VfSetting::Vlan(vlan) => vlan.id != 0,
-            _ => true,
-        };
-        if options.mtu.is_some() && self.claim.link.is_none() {
-            self.node
-                .log
-                .warning("mtu is left to the application, since a userspace driver has the device");
-        }
-        let (setting, why) = match (&self.claim.port, options.settings()) {
-            (Some(port), settings) if port.link.link_type == Link::INFINIBAND => (
-                settings.first().copied(),
-                format!(
-                    "an Ethernet port, but {} is InfiniBand; use the ib-sriov plugin",
-                    port.link.name
-                ),
-            ),
-            (Some(_), _) if self.vf.is_some() => return Ok(()),
-            (Some(port), settings) => (
-                settings.into_iter().find(needs_pf),
-                format!("the PF, whose driver does not list {port}"),
-            ),
-            (None, settings) => {
-                let why = match self.config.selector {
-                    Some(Selector::Link(_)) => {
-                        "a PF, but pfOnly moves the link itself; remove one of the two"
-                    }
-                    _ => {
-                        "the PF, but the device has none on this node (it is a PF, or a VF in a VM); remove the option"
-                    }
-                };
-                (settings.into_iter().find(needs_pf), why.to_owned())
-            }
-        };
-        setting.map_or(Ok(()), |setting| {
-            Err(Error::new(
-                Code::UNSUPPORTED_FIELD,
-                format_args!("{} needs {why}", Described(setting)),
-            ))
-        })
     }
 
     fn record(&self) -> Result<Record, Error> {
@@ -182,6 +143,7 @@ impl Plan<'_> {
             config: request.config.clone(),
             args: request.args.clone(),
             path: request.path.clone(),
+            stage: Stage::Planned,
         };
         let mut record = Record {
             file: record::file_name(&attachment.container_id, &attachment.ifname),
@@ -223,8 +185,6 @@ impl Plan<'_> {
     async fn attach(&self, record: &mut Record) -> Result<AddResult, Error> {
         let Self { node, attachment, claim, pod, .. } = self;
         let options = &self.config.options;
-        // Until the IPAM plugin has been called, a failure has nothing to ask of it.
-        let delegate = record.ferrule.as_mut().and_then(|ours| ours.delegate.take());
         node.state.allocate(&claim.device, self.netns)?;
         // A full range is the likeliest failure, and the cheapest to undo while nothing has moved.
         let mut result = match &self.ipam {
@@ -239,8 +199,10 @@ impl Plan<'_> {
             pod.bring_up(attachment.ifname.as_str(), options, self.vf.as_ref())
         };
         let mut link = claim.link.as_ref().map(lend).transpose()?;
-        if let (Ipam::External(kind), Some(ours)) = (&self.ipam, &mut record.ferrule) {
-            result = self.lease_externally(kind, delegate, ours).await?;
+        if let Ipam::External(kind) = &self.ipam {
+            self.note(record, Stage::Asked)?;
+            result = ipam::lease_externally(kind, self.request, attachment).await?;
+            self.note(record, Stage::Leased)?;
         }
         if let Some(link) = &mut link {
             pod.configure(link, &result)?;
@@ -276,24 +238,11 @@ impl Plan<'_> {
         }
     }
 
-    async fn lease_externally(
-        &self,
-        kind: &str,
-        delegate: Option<Delegate>,
-        ours: &mut Additions,
-    ) -> Result<AddResult, Error> {
-        let leased = ipam::lease_externally(kind, self.request, self.attachment).await;
-        match &leased {
-            // A plugin that refuses ADD often refuses DEL for the same reason, such as a bad
-            // config. It is asked once, since a record kept for that would block the pod's deletion.
-            Err(error) if error.code() != Code::TRY_AGAIN => {
-                let undone =
-                    ipam::forward(Verb::Del, kind, self.request, Some(self.attachment)).await;
-                undone.err().iter().for_each(|error| self.node.log.warning(error));
-            }
-            _ => ours.delegate = delegate,
+    fn note(&self, record: &mut Record, stage: Stage) -> Result<(), Error> {
+        if let Some(delegate) = record.ferrule.as_mut().and_then(|ours| ours.delegate.as_mut()) {
+            delegate.stage = stage;
         }
-        leased
+        self.node.state.save(record)
     }
 
     fn carrier_deadline(&self) -> Duration {

@@ -26,6 +26,7 @@ pub(crate) async fn check(
     if record.is_unfinished() {
         return Err(unknown("its ADD did not finish"));
     }
+    node.state.mend_allocation(&record, attachment.netns.as_deref())?;
     if record.predates(&node.boot_id) || !node.state.is_holder(&record)? {
         return Err(unknown("it no longer holds its device"));
     }

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use ferrule_cni::{Code, Error};
 use ferrule_ipam::Lock;
-use ferrule_link::{Link, Netns};
-use ferrule_pci::{Function, device_info, is_userspace_driver};
-use ipnet::IpNet;
+use ferrule_link::Link;
+use ferrule_pci::{Function, device_info};
 
 use crate::config::Selector;
 use crate::locate::{self, Place};
@@ -14,8 +13,7 @@ use crate::node::{Node, Step, found, invalid};
 use crate::port::Port;
 use crate::reclaim::{self, BYSTANDER_DEADLINE};
 use crate::record::{Device, Record};
-
-const SURVEY: &str = "inspect the device";
+use crate::survey::{SURVEY, Survey, allocated, check_unused};
 
 /// A device that no attachment holds. Others are kept from it for as long as this lives.
 pub(crate) struct Claim {
@@ -62,53 +60,14 @@ async fn claim_locked(
 ) -> Result<Claim, Error> {
     let device = Device::Function(function.address());
     let bystanders = vacate(node, &device, &lock, netns).await?;
-    let mut siblings = function.netdevs().step(SURVEY)?;
-    let link = if siblings.is_empty() {
-        check_userspace(node, function, &device)?;
-        None
-    } else {
-        let name = if siblings.len() > 1 { function.uplink().step(SURVEY)? } else { None }
-            .unwrap_or_else(|| siblings[0].clone());
-        siblings.retain(|sibling| *sibling != name);
-        Some(
-            node.host
-                .link_by_name(&name)
-                .step(format_args!("find {name}, the netdev of {device}"))?,
-        )
-    };
-    let port = Port::of(node, function)?;
-    if let (None, Some(link)) = (&port, &link) {
-        check_unused(node, link, Some(function))?;
-    }
-    Ok(Claim { device, lock, port, link, siblings, bystanders })
-}
-
-/// A function with no netdev is fit only if a userspace driver has it, and no pod that we lost track of.
-fn check_userspace(node: &Node, function: &Function, device: &Device) -> Result<(), Error> {
-    if let Some(path) = node.state.allocation(device)?.filter(|path| Netns::open(path).is_ok()) {
-        return Err(allocated(device, &path.display().to_string()));
-    }
-    match function.driver().step(SURVEY)? {
-        Some(driver) if is_userspace_driver(&driver) => Ok(()),
-        Some(driver) => Err(Error::new(
-            Code::TRY_AGAIN,
-            format_args!(
-                "device {device} (driver {driver}) has no netdev on the host: another namespace has it, or its driver is still starting"
-            ),
-        )),
-        None => Err(invalid(format_args!(
-            "device {device} has no driver; bind it to its VF driver or to vfio-pci"
-        ))),
-    }
+    Ok(Claim::new(device, lock, Survey::of_function(node, function)?, bystanders))
 }
 
 async fn claim_link(node: &Node<'_>, master: &str, netns: &Path) -> Result<Claim, Error> {
     let look =
         || found(node.host.link_by_name(master)).step(format_args!("find master {master:?}"));
     let device = match look()? {
-        Some(link) => {
-            locate::pci_address(&node.host, &link).map_or(Device::Link(link.name), Device::Function)
-        }
+        Some(link) => device_of(node, &link),
         // A pod has it, or had it and left it destroyed or under another name.
         None => {
             let mut records = node.state.records()?.into_iter();
@@ -122,15 +81,13 @@ async fn claim_link(node: &Node<'_>, master: &str, netns: &Path) -> Result<Claim
     let lock = node.state.lock(&device)?;
     let bystanders = vacate(node, &device, &lock, netns).await?;
     let link = look()?.ok_or_else(|| no_master(master))?;
-    let function = match device {
-        Device::Function(address) => Some(node.sriov.sysfs.function(address).step(SURVEY)?),
-        Device::Link(_) => None,
-    };
-    check_unused(node, &link, function.as_ref())?;
-    let mut siblings =
-        function.map(|function| function.netdevs()).transpose().step(SURVEY)?.unwrap_or_default();
-    siblings.retain(|sibling| *sibling != link.name);
-    Ok(Claim { device, lock, port: None, link: Some(link), siblings, bystanders })
+    let survey = Survey::of_link(node, &device, link)?;
+    Ok(Claim::new(device, lock, survey, bystanders))
+}
+
+pub(crate) fn device_of(node: &Node, link: &Link) -> Device {
+    locate::pci_address(&node.host, link)
+        .map_or_else(|| Device::Link(link.name.clone()), Device::Function)
 }
 
 fn no_master(master: &str) -> Error {
@@ -166,18 +123,8 @@ async fn claim_vf_of(
 ) -> Result<Claim, Error> {
     let (vfs, is_kubelets) = (vfs_of(node, master)?, is_kubelets(node)?);
     if let Some(number) = number {
-        return match vfs.get(number as usize) {
-            None => Err(invalid(format_args!(
-                "master {master} has no VF {number}: it has {}",
-                vfs.len()
-            ))),
-            Some(vf) if is_kubelets(vf) => Err(invalid(format_args!(
-                "VF {number} of {master} is in a device plugin's pool; request it as a resource, or choose another"
-            ))),
-            Some(vf) => {
-                claim_function(node, vf, netns).await.and_then(|claim| claim.unless_used(node))
-            }
-        };
+        let vf = numbered(master, &vfs, number, is_kubelets)?;
+        return claim_function(node, vf, netns).await.and_then(|claim| claim.unless_used(node));
     }
     for vf in vfs.iter().filter(|vf| !is_kubelets(vf)) {
         if vf.netdevs().step(SURVEY)?.len() == 1
@@ -197,6 +144,24 @@ async fn claim_vf_of(
     Err(no_free_vf(master, &vfs, is_kubelets))
 }
 
+/// The VF that a config asks for by its number.
+pub(crate) fn numbered<'a>(
+    master: &str,
+    vfs: &'a [Function],
+    number: u32,
+    is_kubelets: impl Fn(&Function) -> bool,
+) -> Result<&'a Function, Error> {
+    match vfs.get(number as usize) {
+        None => {
+            Err(invalid(format_args!("master {master} has no VF {number}: it has {}", vfs.len())))
+        }
+        Some(vf) if is_kubelets(vf) => Err(invalid(format_args!(
+            "VF {number} of {master} is in a device plugin's pool; request it as a resource, or choose another"
+        ))),
+        Some(vf) => Ok(vf),
+    }
+}
+
 pub(crate) fn no_free_vf(
     master: &str,
     vfs: &[Function],
@@ -210,6 +175,11 @@ pub(crate) fn no_free_vf(
 }
 
 impl Claim {
+    fn new(device: Device, lock: Lock, survey: Survey, bystanders: Vec<Record>) -> Self {
+        let Survey { port, link, siblings } = survey;
+        Self { device, lock, port, link, siblings, bystanders }
+    }
+
     fn unless_used(self, node: &Node) -> Result<Self, Error> {
         self.link.as_ref().map_or(Ok(()), |link| check_unused(node, link, None)).map(|()| self)
     }
@@ -225,6 +195,7 @@ async fn vacate(
     let (formers, others): (Vec<_>, _) =
         node.state.records()?.into_iter().partition(|record| record.device() == *device);
     for former in &formers {
+        node.state.mend_allocation(former, None)?;
         let holds = node.state.is_holder(former)? && !former.predates(&node.boot_id);
         if holds && !gives_way(node, former, netns)? {
             let pod = former.ferrule.as_ref().and_then(|ours| ours.pod.as_ref());
@@ -274,82 +245,4 @@ fn gives_way(node: &Node, holder: &Record, netns: &Path) -> Result<bool, Error> 
         Place::NoNetdev => true,
         place => reclaim::proves_death(&place, holder),
     })
-}
-
-fn allocated(device: &Device, holder: &str) -> Error {
-    let kind = if matches!(device, Device::Function(_)) { "pci address" } else { "link" };
-    Error::new(
-        Code::TRY_AGAIN,
-        format_args!(
-            "{kind} {device} is already allocated to {holder}, whose namespace still exists"
-        ),
-    )
-}
-
-/// Refuses a link whose loss the host, or a pod on one of its VFs, would feel.
-fn check_unused(node: &Node, link: &Link, function: Option<&Function>) -> Result<(), Error> {
-    let uses = HostUses::read(node)?;
-    let refuse = |why| Err(invalid(format_args!("{} cannot be given to a pod: {why}", link.name)));
-    if let Some(why) = uses.of(link) {
-        return refuse(why);
-    }
-    for (number, vf) in
-        function.map(Function::vfs).transpose().step(SURVEY)?.iter().flatten().enumerate()
-    {
-        let netdevs = vf.netdevs().step(SURVEY)?;
-        let elsewhere = netdevs.is_empty() && vf.driver().step(SURVEY)?.is_some();
-        if elsewhere
-            || uses.links.iter().any(|link| netdevs.contains(&link.name) && uses.of(link).is_some())
-        {
-            return refuse(format!("its VF {number} is in use"));
-        }
-    }
-    Ok(())
-}
-
-struct HostUses {
-    links: Vec<Link>,
-    /// Each link's routes and addresses, but for those that the kernel gives every link that is up.
-    prefixes: Vec<(u32, &'static str, IpNet)>,
-}
-
-impl HostUses {
-    fn read(node: &Node) -> Result<Self, Error> {
-        let routes = node
-            .host
-            .routes()
-            .step(SURVEY)?
-            .into_iter()
-            .map(|route| (route.link, "route to", route.destination));
-        let addresses = node
-            .host
-            .addresses()
-            .step(SURVEY)?
-            .into_iter()
-            .map(|found| (found.link, "address", found.address));
-        let is_automatic = |net: &IpNet| matches!(net, IpNet::V6(net) if net.addr().is_unicast_link_local() || net.addr().is_multicast());
-        let prefixes = routes.chain(addresses).filter(|(.., net)| !is_automatic(net)).collect();
-        Ok(Self { links: node.host.links().step(SURVEY)?, prefixes })
-    }
-
-    fn of(&self, link: &Link) -> Option<String> {
-        let master = self.links.iter().find(|other| link.master == Some(other.index));
-        // Two links that are each other's parent are a veth pair, not a stack.
-        let is_above =
-            |other: &&Link| other.parent == Some(link.index) && link.parent != Some(other.index);
-        let is_port = |other: &&Link| other.master == Some(link.index);
-        let prefix = self.prefixes.iter().find(|(index, ..)| *index == link.index);
-        (master.map(|master| format!("it is enslaved to {}", master.name)))
-            .or(prefix.map(|(_, what, net)| format!("it carries the host's {what} {net}")))
-            .or(self
-                .links
-                .iter()
-                .find(is_above)
-                .map(|upper| format!("{} is stacked on it", upper.name)))
-            .or(self
-                .links
-                .iter()
-                .find(is_port)
-                .map(|port| format!("{} is a port of it", port.name)))
-    }
 }

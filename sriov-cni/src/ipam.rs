@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use ferrule_cni::{AddResult, Attachment, Call, Code, Error, Request, Verb, find_plugin};
+use ferrule_cni::{AddResult, Args, Attachment, Call, Code, Error, Request, Verb, find_plugin};
 use ferrule_ipam::{Pool, Store};
 use serde::Deserialize;
 
 use crate::node::Node;
-use crate::record::{self, IpamType, Record};
+use crate::record::{self, Delegate, IpamType, Record, Stage};
 
 /// The runtimes give a whole sandbox four minutes, and a DHCP client needs a few retries.
 pub(crate) const PLUGIN_DEADLINE: Duration = Duration::from_secs(120);
@@ -129,15 +129,10 @@ pub(crate) async fn release_external(
     timeout: Duration,
 ) -> Result<(), Error> {
     let kind = &record.ipam.kind;
-    let (config, args, mut path) = match (&record.ferrule, own_network(node, record)) {
-        _ if !is_external(kind) => return Ok(()),
-        (Some(ours), _) => match &ours.delegate {
-            Some(delegate) => {
-                (&delegate.config, &delegate.args, [node.cni_path, &delegate.path].concat())
-            }
-            None => return Ok(()),
-        },
-        (None, Some(request)) => (&request.config, &request.args, request.path.clone()),
+    let delegate = match (&record.ferrule, own_network(node, record)) {
+        _ if !is_external(kind) => None,
+        (Some(ours), _) => ours.delegate.clone(),
+        (None, Some(request)) => Some(stand_in(node, request, record)),
         (None, None) => {
             let message = format_args!(
                 "ipam: the Go plugin recorded no config for {kind}, so only DEL can release the address"
@@ -145,7 +140,38 @@ pub(crate) async fn release_external(
             return Err(Error::new(Code::TRY_AGAIN, message));
         }
     };
+    let Some(Delegate { config, args, path, stage }) =
+        delegate.filter(|delegate| delegate.stage != Stage::Planned)
+    else {
+        return Ok(());
+    };
+    let mut path = [node.cni_path, &path].concat();
     path.dedup();
-    let call = Call { attachment: Some(attachment), args, path: &path, timeout };
-    call.run(Verb::Del, kind, config).await.map(drop).map_err(|error| error.context("ipam"))
+    let call = Call { attachment: Some(attachment), args: &args, path: &path, timeout };
+    match call.run(Verb::Del, kind, &config).await.map_err(|error| error.context("ipam")) {
+        // A plugin that did not serve ADD often refuses DEL for the same reason, such as a bad
+        // config. A record kept for that would block the pod's deletion.
+        Err(error) if stage == Stage::Asked && error.code() != Code::TRY_AGAIN => {
+            node.log.warning(error);
+            Ok(())
+        }
+        released => released.map(drop),
+    }
+}
+
+/// The call being served, in place of the one that Go did not record. If it is about another
+/// attachment, all that names that one is left out, or the plugin might free the wrong address.
+fn stand_in(node: &Node, request: &Request, record: &Record) -> Delegate {
+    let (mut config, mut args) = (request.config.clone(), request.args.clone());
+    let is_own = node
+        .attachment
+        .is_some_and(|own| record::file_name(&own.container_id, &own.ifname) == record.file);
+    if !is_own && let Some(config) = config.as_object_mut() {
+        args = Args::default();
+        for key in ["args", "runtimeConfig", "prevResult", "deviceID", "pciBusID"] {
+            ferrule_json::remove(config, key);
+        }
+        config.extend(record.device_id.map(|id| ("deviceID".to_owned(), id.to_string().into())));
+    }
+    Delegate { config, args, path: Vec::new(), stage: Stage::Leased }
 }

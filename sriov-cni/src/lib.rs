@@ -25,8 +25,10 @@ mod port;
 mod reclaim;
 mod record;
 mod release;
+mod salvage;
 mod state;
 mod status;
+mod survey;
 
 use std::path::PathBuf;
 
@@ -69,6 +71,7 @@ impl Sriov {
     ) -> Result<T, Error> {
         let node =
             Node::open(self, config::log(request, attachment), Some(request), &request.path)?;
+        let node = Node { attachment, ..node };
         verb(&node).await.map_err(|error| {
             node.log.error(&error);
             match &request.name {

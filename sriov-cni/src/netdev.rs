@@ -57,23 +57,25 @@ pub(crate) fn fetch(pod: &Netlink, link: &Link, record: &Record) -> Result<(), E
     let moved = match home(name) {
         // The request is not atomic: the move may have happened and only the renaming failed.
         Err(_) if pod.link(link.index).is_err_and(|error| error.is_missing()) => Ok(()),
-        Err(error) if error.errno() == Some(Errno::EXIST) => link
-            .altnames
-            .iter()
-            .try_for_each(|altname| pod.delete_altname(link.index, altname))
-            .and_then(|()| home(SPARE_NAME)),
+        Err(error) if error.errno() == Some(Errno::EXIST) => {
+            for altname in &link.altnames {
+                // One that stays is in the way only if the move says so.
+                let _ = pod.delete_altname(link.index, altname);
+            }
+            home(SPARE_NAME)
+        }
         moved => moved,
     };
     moved.step(format_args!("move {} back to the host", link.name))
 }
 
-/// Gives a link on the host the names, MTU and flags that it had, but for `up`.
-pub(crate) fn restore(node: &Node, link: &Link, record: &Record) -> Result<(), Error> {
+/// Gives a link on the host the names, MTU and flags that it had, but for `up`. Returns what failed.
+pub(crate) fn restore(node: &Node, link: &Link, record: &Record) -> Vec<Error> {
     let (host, original) = (&node.host, &record.original);
-    restore_names(node, link, record)?;
+    let mut failures = restore_names(node, link, record);
     if ![0, link.mtu].contains(&original.mtu) {
-        let change = LinkChange::new().mtu(original.mtu);
-        host.set_link(link.index, change).step(format_args!("restore the MTU {}", original.mtu))?;
+        let set = host.set_link(link.index, LinkChange::new().mtu(original.mtu));
+        failures.extend(set.step(format_args!("restore the MTU {}", original.mtu)).err());
     }
     if let Some(was) = record.link()
         && (&was.alias, was.promiscuous, was.all_multicast)
@@ -83,13 +85,14 @@ pub(crate) fn restore(node: &Node, link: &Link, record: &Record) -> Result<(), E
             .alias(&was.alias)
             .promiscuous(was.promiscuous)
             .all_multicast(was.all_multicast);
-        host.set_link(link.index, change).step("restore the alias and flags")?;
+        failures
+            .extend(host.set_link(link.index, change).step("restore the alias and flags").err());
     }
-    Ok(())
+    failures
 }
 
 /// A name that another link has taken meanwhile is given up: it is no reason to withhold the device.
-fn restore_names(node: &Node, link: &Link, record: &Record) -> Result<(), Error> {
+fn restore_names(node: &Node, link: &Link, record: &Record) -> Vec<Error> {
     let (host, name) = (&node.host, &record.original.host_ifname);
     let altnames = record.link().map_or(&link.altnames, |was| &was.altnames);
     let unless_taken = |outcome: ferrule_link::Result<()>, name: &str| match outcome {
@@ -102,24 +105,29 @@ fn restore_names(node: &Node, link: &Link, record: &Record) -> Result<(), Error>
         }
         outcome => outcome.map(|()| true).step(format_args!("restore the name {name}")),
     };
-    for altname in
-        link.altnames.iter().filter(|&altname| altname == name || !altnames.contains(altname))
-    {
-        host.delete_altname(link.index, altname)
-            .step(format_args!("remove the altname {altname}"))?;
-    }
-    if link.name != *name {
+    let restore_name = || {
         // Before Linux 6.2 a link that is up cannot be renamed.
         set_up(host, link, false)?;
         let rename = |name| host.set_link(link.index, LinkChange::new().name(name));
         if !unless_taken(rename(name), name)? && !link.name.starts_with("dev") {
             rename(SPARE_NAME).step("take the pod's name from the link")?;
         }
+        Ok(())
+    };
+    let mut failures = Vec::new();
+    for altname in
+        link.altnames.iter().filter(|&altname| altname == name || !altnames.contains(altname))
+    {
+        let deleted = host.delete_altname(link.index, altname);
+        failures.extend(deleted.step(format_args!("remove the altname {altname}")).err());
+    }
+    if link.name != *name {
+        failures.extend(restore_name().err());
     }
     for altname in altnames.iter().filter(|&altname| !link.altnames.contains(altname)) {
-        unless_taken(host.add_altname(link.index, altname), altname)?;
+        failures.extend(unless_taken(host.add_altname(link.index, altname), altname).err());
     }
-    Ok(())
+    failures
 }
 
 pub(crate) fn set_up(netlink: &Netlink, link: &Link, up: bool) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ferrule_cni::log::Log;
-use ferrule_cni::{Code, Error, Request, files};
+use ferrule_cni::{Attachment, Code, Error, Request, files};
 use ferrule_link::{Errno, Netlink};
 
 use crate::Sriov;
@@ -21,6 +21,8 @@ pub(crate) struct Node<'a> {
     pub log: Log,
     /// The call being served. The operator's tool has none.
     pub request: Option<&'a Request>,
+    /// What that call is about. GC and STATUS have none.
+    pub attachment: Option<&'a Attachment>,
     pub cni_path: &'a [PathBuf],
 }
 
@@ -39,6 +41,7 @@ impl<'a> Node<'a> {
             boot_id: files::boot_id()?,
             log,
             request,
+            attachment: None,
             cni_path,
         })
     }
@@ -52,7 +55,7 @@ pub(crate) trait Step<T> {
 impl<T> Step<T> for ferrule_link::Result<T> {
     fn step(self, step: impl Display) -> Result<T, Error> {
         self.map_err(|error| {
-            let code = if is_busy(&error) { Code::TRY_AGAIN } else { Code::INTERNAL };
+            let code = if is_transient(&error) { Code::TRY_AGAIN } else { Code::INTERNAL };
             Error::new(code, format_args!("cannot {step}: {error}"))
         })
     }
@@ -82,6 +85,19 @@ pub(crate) fn found<T>(result: ferrule_link::Result<T>) -> ferrule_link::Result<
 /// How a driver answers while it resets a VF or serves another.
 pub(crate) fn is_busy(error: &ferrule_link::Error) -> bool {
     matches!(error.errno(), Some(Errno::AGAIN | Errno::BUSY))
+}
+
+/// Whether the same request may well succeed later.
+fn is_transient(error: &ferrule_link::Error) -> bool {
+    let errno = match error {
+        ferrule_link::Error::Reply(_) => return true,
+        ferrule_link::Error::System { cause, .. }
+        | ferrule_link::Error::NetnsPath { cause, .. } => Errno::from_io_error(cause),
+        error => error.errno(),
+    };
+    let shortages = [Errno::NOMEM, Errno::NOBUFS, Errno::MFILE, Errno::NFILE];
+    let delays = [Errno::AGAIN, Errno::BUSY, Errno::TIMEDOUT, Errno::INTR];
+    errno.is_some_and(|errno| shortages.contains(&errno) || delays.contains(&errno))
 }
 
 /// Paces attempts at something whose readiness the kernel announces by no event.

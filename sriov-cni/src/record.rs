@@ -77,6 +77,9 @@ pub(crate) struct Record {
     pub original: Original,
     /// Absent from the Go plugin's records.
     pub ferrule: Option<Additions>,
+    /// [`Additions::returned`], for a record of the Go plugin's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ferrule_returned: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -175,6 +178,20 @@ pub(crate) struct Delegate {
     pub args: Args,
     #[serde(default)]
     pub path: Vec<PathBuf>,
+    #[serde(default)]
+    pub stage: Stage,
+}
+
+/// How far ADD got with the IPAM plugin, which decides what a release owes it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stage {
+    /// It has not been run.
+    Planned,
+    /// It has been run, and has not given an address.
+    Asked,
+    #[default]
+    Leased,
 }
 
 pub(crate) fn file_name(container_id: &ContainerId, ifname: &IfName) -> String {
@@ -212,7 +229,11 @@ impl Record {
     }
 
     pub(crate) fn is_returned(&self) -> bool {
-        self.ferrule.as_ref().is_some_and(|ours| ours.returned)
+        self.ferrule.as_ref().map_or(self.ferrule_returned, |ours| ours.returned)
+    }
+
+    pub(crate) fn set_returned(&mut self) {
+        *self.ferrule.as_mut().map_or(&mut self.ferrule_returned, |ours| &mut ours.returned) = true;
     }
 
     /// Go records no boot, and a file's time proves nothing on a node whose clock was stepped.

@@ -8,7 +8,7 @@ use ferrule_link::{Errno, Link, VfSetting};
 
 use crate::locate::{self, Place, RETURN_DEADLINE};
 use crate::node::{Node, Patience, Step, found};
-use crate::port::Port;
+use crate::port::{Port, random_mac};
 use crate::record::Record;
 use crate::{ipam, netdev};
 
@@ -24,6 +24,7 @@ pub(crate) async fn release(
     ipam_deadline: Duration,
 ) -> Result<(), Error> {
     let device = record.device();
+    node.state.mend_allocation(record, attachment.netns.as_deref())?;
     let is_holder = node.state.is_holder(record)?;
     // A reboot has reset the hardware, and whatever has been done to it since is not ours to undo.
     let place =
@@ -37,9 +38,9 @@ pub(crate) async fn release(
         node.state.deallocate(&device)?;
     }
     if let Err(error) = external.and_then(|()| ipam::release_builtin(node, record, attachment)) {
-        let mut rest = record.clone();
-        if let Some(ours) = rest.ferrule.as_mut().filter(|ours| !ours.returned) {
-            ours.returned = true;
+        if !record.is_returned() {
+            let mut rest = record.clone();
+            rest.set_returned();
             node.state.save(&rest).map_err(|further| error.clone().and(further))?;
         }
         return Err(error);
@@ -50,7 +51,7 @@ pub(crate) async fn release(
 }
 
 /// Finds the netdev, or fails if a namespace that we cannot enter still has it.
-fn reach(node: &Node, record: &Record) -> Result<Place, Error> {
+pub(crate) fn reach(node: &Node, record: &Record) -> Result<Place, Error> {
     let place = match locate::locate_patiently(node, record)? {
         Place::Destroyed => recreate(node, record)?,
         place => place,
@@ -121,17 +122,32 @@ pub(crate) fn restore(node: &Node, record: &Record, place: Place) -> Result<(), 
         Place::Host(link) => Some(link),
         Place::Away | Place::Destroyed | Place::NoNetdev => None,
     };
-    let port_restored = restore_port(|_| true);
-    let link_restored = link.map_or(Ok(()), |link| {
+    // No refusal by the PF is passed over: the next pod would inherit this one's VLAN or trust.
+    let mut errors = Vec::from_iter(restore_port(|_| true).err());
+    if let Some(link) = link {
+        let (mac_was_set, failures) = restore_link(node, record, &link);
+        errors.extend(worth_retrying(node, record, &link, failures));
         // Some PFs note an address that a VF sets for itself as the administrative one.
-        let mac_was_set = restore_link(node, record, &link)?;
         if mac_was_set {
-            restore_port(|setting| matches!(setting, VfSetting::Mac(_)))
-        } else {
-            Ok(())
+            errors.extend(restore_port(|setting| matches!(setting, VfSetting::Mac(_))).err());
         }
-    });
-    Error::all([port_restored.err(), link_restored.err()].into_iter().flatten())
+    }
+    Error::all(errors)
+}
+
+/// Drops, with a warning, what the link's driver would refuse again. Keeping the record for that
+/// would block the pod's deletion and the device's next ADD for ever.
+fn worth_retrying(node: &Node, record: &Record, link: &Link, failures: Vec<Error>) -> Vec<Error> {
+    // A link that went away meanwhile has refused nothing, and the next try looks for it again.
+    if failures.is_empty() || node.host.link(link.index).is_err() {
+        return failures;
+    }
+    let (transient, refused): (Vec<_>, _) =
+        failures.into_iter().partition(|error| error.code() == Code::TRY_AGAIN);
+    for error in refused {
+        node.log.warning(format_args!("{} is released as it is: {error}", record.device()));
+    }
+    transient
 }
 
 fn port(node: &Node, record: &Record, settings: &[VfSetting]) -> Result<Option<Port>, Error> {
@@ -151,12 +167,14 @@ fn port(node: &Node, record: &Record, settings: &[VfSetting]) -> Result<Option<P
     Ok(port)
 }
 
-/// Returns whether the VF had to tell its PF of an address.
-fn restore_link(node: &Node, record: &Record, link: &Link) -> Result<bool, Error> {
-    netdev::restore(node, link, record)?;
+/// Tries every step. Returns whether the VF had to tell its PF of an address, and what failed.
+fn restore_link(node: &Node, record: &Record, link: &Link) -> (bool, Vec<Error>) {
+    let mut failures = netdev::restore(node, link, record);
     let mac = record.original.effective_mac.filter(|&mac| link.mac.map(Mac) != Some(mac));
     if let Some(mac) = mac {
-        netdev::set_mac(&node.host, link, mac, record.original.admin_mac)?;
+        // A link can start with no address, but cannot be given none.
+        let mac = if mac.is_zero() { random_mac() } else { mac };
+        failures.extend(netdev::set_mac(&node.host, link, mac, record.original.admin_mac).err());
     }
     // igbvf shows the address that it had at its last reset as the permanent one.
     let is_pods = |permanent: Mac| {
@@ -166,11 +184,39 @@ fn restore_link(node: &Node, record: &Record, link: &Link) -> Result<bool, Error
     let needs_reset =
         record.original.effective_mac.is_some() && link.permanent_mac.map(Mac).is_some_and(is_pods);
     if needs_reset {
-        netdev::reset(&node.host, link)?;
+        failures.extend(netdev::reset(&node.host, link).err());
     }
     let up = record.link().map_or(link.up, |was| was.up);
-    if up || link.up {
-        netdev::set_up(&node.host, link, up)?;
+    // A reset that failed halfway has left the link up.
+    if up || link.up || !failures.is_empty() {
+        failures.extend(netdev::set_up(&node.host, link, up).err());
     }
-    Ok(mac.is_some() || needs_reset)
+    (mac.is_some() || needs_reset, failures)
+}
+
+#[cfg(test)]
+mod tests {
+    use ferrule_cni::log::Log;
+
+    use super::*;
+    use crate::Sriov;
+
+    #[test]
+    fn only_a_transient_failure_or_a_vanished_link_keeps_the_record() {
+        let sriov = Sriov::default();
+        let node = Node::open(&sriov, Log::off(), None, &[]).unwrap();
+        let is_kept = |link: &Link, errno: Errno| {
+            let failed: ferrule_link::Result<()> = Err(errno.into());
+            let failures = vec![failed.step("try").unwrap_err()];
+            !worth_retrying(&node, &Record::default(), link, failures).is_empty()
+        };
+        let present = node.host.link_by_name("lo").unwrap();
+        for errno in [Errno::BUSY, Errno::AGAIN, Errno::NOMEM, Errno::TIMEDOUT] {
+            assert!(is_kept(&present, errno), "{errno}");
+        }
+        for errno in [Errno::INVAL, Errno::OPNOTSUPP, Errno::NETDOWN, Errno::IO, Errno::NODEV] {
+            assert!(!is_kept(&present, errno), "{errno}");
+        }
+        assert!(is_kept(&Link { index: 1 << 30, ..present }, Errno::NODEV));
+    }
 }

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use ferrule_cni::files::{self, failed};
 use ferrule_cni::{Code, Error};
 use ferrule_ipam::Lock;
+use ferrule_pci::PciAddress;
 
 use crate::record::{Device, Record};
 
@@ -86,18 +87,11 @@ impl<'a> State<'a> {
 
     /// Every whole record, in name order.
     pub(crate) fn records(&self) -> Result<Vec<Record>, Error> {
-        let entries = match fs::read_dir(self.dir) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(failed("list", self.dir))?,
-        };
         let mut records = Vec::new();
-        for entry in entries {
-            let name = entry.map_err(failed("list", self.dir))?.file_name();
-            if let Some(file) =
-                name.to_str().filter(|file| !file.starts_with('.') && file.contains('-'))
-            {
-                records.extend(self.load(file)?.whole());
-            }
+        for file in
+            names(self.dir)?.iter().filter(|file| !file.starts_with('.') && file.contains('-'))
+        {
+            records.extend(self.load(file)?.whole());
         }
         records.sort_by(|a, b| a.file.cmp(&b.file));
         Ok(records)
@@ -138,6 +132,42 @@ impl<'a> State<'a> {
         files::remove(&self.allocation_path(device))
     }
 
+    /// Gives a Go record the allocation that it lacks, unless a later record has had the device.
+    ///
+    /// Go writes the allocation after the record, removes it when an ADD finds the namespace gone,
+    /// and in old releases had none. The caller holds the device's lock.
+    pub(crate) fn mend_allocation(
+        &self,
+        record: &Record,
+        netns: Option<&Path>,
+    ) -> Result<(), Error> {
+        let device = record.device();
+        if record.ferrule.is_some()
+            || record.is_returned()
+            || self.allocation(&device)?.is_some_and(|path| !path.as_os_str().is_empty())
+        {
+            return Ok(());
+        }
+        let is_later = |other: &Record| {
+            other.device() == device && !other.is_returned() && other.modified > record.modified
+        };
+        if self.records()?.iter().any(is_later) {
+            return Ok(());
+        }
+        self.allocate(&device, netns.unwrap_or(Path::new("")))
+    }
+
+    /// The functions whose allocation names `netns`.
+    pub(crate) fn allocated_to(&self, netns: &Path) -> Result<Vec<PciAddress>, Error> {
+        let mut functions = Vec::new();
+        for address in names(&self.dir.join("pci"))?.iter().filter_map(|name| name.parse().ok()) {
+            if self.allocation(&Device::Function(address))?.is_some_and(|path| path == netns) {
+                functions.push(address);
+            }
+        }
+        Ok(functions)
+    }
+
     /// Whether the device's allocation is this record's, and not a later pod's.
     pub(crate) fn is_holder(&self, record: &Record) -> Result<bool, Error> {
         let Some(netns) = self.allocation(&record.device())? else { return Ok(false) };
@@ -151,7 +181,8 @@ impl<'a> State<'a> {
     pub(crate) fn holder(&self, device: &Device, netns: &Path) -> Result<Option<Record>, Error> {
         let possible = |record: &Record| {
             record.device() == *device
-                && record.ferrule.as_ref().is_none_or(|ours| !ours.returned && ours.netns == netns)
+                && !record.is_returned()
+                && record.ferrule.as_ref().is_none_or(|ours| ours.netns == netns)
         };
         Ok(self
             .records()?
@@ -192,6 +223,17 @@ impl<'a> State<'a> {
     pub(crate) fn lock_path(&self, device: &Device) -> PathBuf {
         self.dir.join("pci/vf_lock").join(key(device) + ".lock")
     }
+}
+
+/// What is in a folder, which need not exist.
+fn names(dir: &Path) -> Result<Vec<String>, Error> {
+    let entries = match fs::read_dir(dir) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => {
+            entries.and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(failed("list", dir))?
+        }
+    };
+    Ok(entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect())
 }
 
 fn key(device: &Device) -> String {

@@ -2,18 +2,21 @@
 
 use ferrule_cni::{Code, Error, Request, Verb};
 use ferrule_ipam::Pool;
+use ferrule_link::Link;
+use ferrule_pci::Function;
 
 use crate::config::{Config, Selector};
 use crate::ipam::{self, Ipam};
-use crate::node::{Node, Step, found};
+use crate::node::{Node, Step, found, invalid};
 use crate::record::Record;
+use crate::survey::{SURVEY, Survey, check_options, check_unused};
 use crate::{claim, reclaim, state};
 
 pub(crate) async fn status(node: &Node<'_>, request: &Request) -> Result<(), Error> {
     let config = Config::read(request)?;
     let ready = async {
         node.state.check_writable()?;
-        config.selector.iter().try_for_each(|selector| check_device(node, selector))?;
+        config.selector.iter().try_for_each(|selector| check_device(node, &config, selector))?;
         match Ipam::read(node, request)? {
             Ipam::None => Ok(()),
             Ipam::Builtin(pool) => check_pool(node, &pool),
@@ -28,32 +31,56 @@ pub(crate) async fn status(node: &Node<'_>, request: &Request) -> Result<(), Err
     })
 }
 
-fn check_device(node: &Node, selector: &Selector) -> Result<(), Error> {
-    const STEP: &str = "inspect the device";
-    match selector {
-        Selector::Function(address) => node.sriov.sysfs.function(*address).map(drop).step(STEP),
-        Selector::VfOf { master, .. } => {
-            let (vfs, is_kubelets) = (claim::vfs_of(node, master)?, claim::is_kubelets(node)?);
-            let is_free = vfs
-                .iter()
-                .any(|vf| !is_kubelets(vf) && vf.netdevs().is_ok_and(|netdevs| netdevs.len() == 1));
-            if is_free { Ok(()) } else { Err(claim::no_free_vf(master, &vfs, is_kubelets)) }
+fn check_device(node: &Node, config: &Config, selector: &Selector) -> Result<(), Error> {
+    let survey = match selector {
+        Selector::Function(address) => {
+            Survey::of_function(node, &node.sriov.sysfs.function(*address).step(SURVEY)?)?
         }
-        Selector::Link(master) => {
-            let comes_back = |record: &Record| {
-                record.master == *master && reclaim::is_dead(node, record).unwrap_or(false)
-            };
-            if found(node.host.link_by_name(master)).step(STEP)?.is_some()
-                || node.state.records()?.iter().any(comes_back)
-            {
-                return Ok(());
-            }
-            Err(Error::new(
-                Code::NOT_AVAILABLE,
-                format_args!("master {master:?} is in a pod, or does not exist on this node"),
-            ))
+        Selector::VfOf { master, vf } => survey_vf_of(node, master, *vf)?,
+        Selector::Link(master) => match found(node.host.link_by_name(master)).step(SURVEY)? {
+            Some(link) => Survey::of_link(node, &claim::device_of(node, &link), link)?,
+            None => survey_lent(node, master)?,
+        },
+    };
+    let Survey { port, link, .. } = survey;
+    let vf = port.as_ref().map(|port| port.read(node)).transpose()?.flatten();
+    check_options(config, port.as_ref(), vf.as_ref(), link.as_ref())?;
+    match (config.options.mtu, link) {
+        (Some(mtu), Some(Link { name, max_mtu: Some(max), .. })) if mtu > max => {
+            Err(invalid(format_args!("mtu {mtu} is above {max}, the most that {name} takes")))
         }
+        _ => Ok(()),
     }
+}
+
+/// The VF that ADD would take.
+fn survey_vf_of(node: &Node, master: &str, number: Option<u32>) -> Result<Survey, Error> {
+    let (vfs, is_kubelets) = (claim::vfs_of(node, master)?, claim::is_kubelets(node)?);
+    let unused = |vf: &Function| {
+        let survey = Survey::of_function(node, vf)?;
+        survey.link.iter().try_for_each(|link| check_unused(node, link, None)).map(|()| survey)
+    };
+    if let Some(number) = number {
+        return unused(claim::numbered(master, &vfs, number, is_kubelets)?);
+    }
+    let free = vfs
+        .iter()
+        .filter(|vf| !is_kubelets(vf) && vf.netdevs().is_ok_and(|netdevs| netdevs.len() == 1))
+        .find_map(|vf| unused(vf).ok());
+    free.ok_or_else(|| claim::no_free_vf(master, &vfs, is_kubelets))
+}
+
+/// A link that is not on the host under its name will be, if the attachment that had it is dead.
+fn survey_lent(node: &Node, master: &str) -> Result<Survey, Error> {
+    let comes_back = |record: &Record| {
+        record.master == master && reclaim::is_dead(node, record).unwrap_or(false)
+    };
+    if !node.state.records()?.iter().any(comes_back) {
+        return Err(invalid(format_args!(
+            "master {master:?} is in a pod, or does not exist on this node"
+        )));
+    }
+    Ok(Survey { port: None, link: Some(Link::default()), siblings: Vec::new() })
 }
 
 /// A range that is full only of dead attachments has room, since ADD would release them.

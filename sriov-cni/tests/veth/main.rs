@@ -1,112 +1,18 @@
 //! The whole plugin on the real kernel, lending veth links in namespaces of its own. These need root.
 //! What needs a VF is tested in the lab.
 
+mod announce;
+mod host;
+mod recovery;
+mod status;
+
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 
-use ferrule_cni::{Code, Error, dispatch};
-use ferrule_ipam::Store;
-use ferrule_link::{LinkChange, Netlink, Netns};
-use ferrule_pci::Sysfs;
-use ferrule_sriov::Sriov;
+use ferrule_cni::Code;
+use ferrule_link::{Netlink, Netns};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-/// A host with the links `a` and `b`, and the pods `a` and `b`.
-struct Host {
-    dir: TempDir,
-    netns: Netns,
-    netlink: Netlink,
-    sriov: Sriov,
-}
-
-impl Host {
-    fn new() -> Self {
-        let (dir, netns) =
-            (tempfile::tempdir().unwrap(), Netns::anonymous().expect("these tests need root"));
-        let at = |name| dir.path().join(name);
-        let sriov = Sriov {
-            state_dir: at("state"),
-            sysfs: Sysfs::new(at("sys")),
-            device_info_dir: at("devinfo"),
-        };
-        let host = Self { netlink: Netlink::open_in(&netns).unwrap(), netns, sriov, dir };
-        for name in ["a", "b"] {
-            let peer = format!("{name}-peer");
-            host.netlink.add_veth(name, &peer).unwrap();
-            host.netlink
-                .set_link(
-                    host.netlink.link_by_name(&peer).unwrap().index,
-                    LinkChange::new().up(true),
-                )
-                .unwrap();
-            Netns::pinned(host.path(name)).unwrap();
-        }
-        host
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
-    }
-
-    /// The config that lends `link`, on a range of one address.
-    fn config(&self, link: &str) -> Value {
-        json!({
-            "cniVersion": "1.1.0", "name": "net", "type": "sriov", "master": link, "pfOnly": true, "logLevel": "panic",
-            "ipam": {"type": "host-local", "subnet": "198.51.100.0/30", "dataDir": self.dir.path()},
-        })
-    }
-
-    fn run<T: Send>(&self, work: impl AsyncFnOnce() -> T + Send) -> T {
-        let runtime =
-            || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        self.netns.run(|| runtime().block_on(work())).unwrap()
-    }
-
-    fn call(&self, verb: &str, pod: &str, config: &Value) -> Result<Value, Error> {
-        let env = |name: &str| match name {
-            "CNI_COMMAND" => Some(verb.into()),
-            "CNI_CONTAINERID" => Some(pod.into()),
-            "CNI_IFNAME" => Some("net1".into()),
-            "CNI_NETNS" => Some(self.path(pod).into()),
-            "CNI_PATH" => Some(self.dir.path().into()),
-            "CNI_ARGS" => Some(format!("K8S_POD_NAMESPACE=ns;K8S_POD_NAME={pod}").into()),
-            _ => None,
-        };
-        self.run(async || {
-            dispatch(&self.sriov, env, config.to_string().as_bytes())
-                .await
-                .map(Option::unwrap_or_default)
-        })
-    }
-
-    fn edit_record(&self, pod: &str, edit: impl FnOnce(&mut Value)) {
-        let path = self.path(&format!("state/{pod}-net1"));
-        let mut record = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        edit(&mut record);
-        fs::write(path, record.to_string()).unwrap();
-    }
-
-    #[track_caller]
-    fn assert_clean(&self) {
-        assert_eq!(self.sriov.attachments().unwrap(), []);
-        assert_eq!(Store::new(self.path("net")).leases().unwrap(), []);
-        assert!(
-            ["a", "b"]
-                .iter()
-                .all(|name| self.netlink.link_by_name(name).is_ok_and(|link| !link.up))
-        );
-    }
-}
-
-impl Drop for Host {
-    fn drop(&mut self) {
-        for pod in ["a", "b"] {
-            let _ = Netns::unpin(self.path(pod));
-        }
-    }
-}
+use host::Host;
 
 #[test]
 fn every_version_gets_a_result_of_its_own_shape() {
@@ -155,12 +61,11 @@ fn prev_result_is_kept_and_check_follows_what_later_plugins_did() {
 #[test]
 fn an_ipam_plugin_gets_del_with_the_config_of_add_and_the_verbs_of_1_1() {
     let host = Host::new();
-    let script = r#"#!/bin/sh
+    let script = r#"
         echo "$CNI_COMMAND $(grep -o 'marker[0-9]')" >>"$CNI_PATH/calls"
         [ ! -e "$CNI_PATH/down" ] || { echo '{"code": 11, "msg": "down"}'; exit 1; }
         echo '{"ips": [{"address": "203.0.113.9/24"}]}'"#;
-    fs::write(host.path("script"), script).unwrap();
-    fs::set_permissions(host.path("script"), fs::Permissions::from_mode(0o755)).unwrap();
+    host.install(script);
     let mut config = host.config("a");
     config["ipam"] = json!({"type": "script", "pool": "marker1"});
     host.call("ADD", "a", &config).unwrap();
