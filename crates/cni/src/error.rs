@@ -67,8 +67,13 @@ impl Error {
     }
 
     /// Success if there are no errors, else all of them under the code of the first.
+    /// [`Code::TRY_AGAIN`] wins wherever it stands, or a caller would give up work that can succeed.
     pub fn all(errors: impl IntoIterator<Item = Self>) -> Result<(), Self> {
-        errors.into_iter().reduce(Self::and).map_or(Ok(()), Err)
+        let join = |all: Self, next: Self| {
+            let code = if next.code == Code::TRY_AGAIN { next.code } else { all.code };
+            Self { code, ..all.and(next) }
+        };
+        errors.into_iter().reduce(join).map_or(Ok(()), Err)
     }
 }
 

@@ -155,8 +155,7 @@ impl Call<'_> {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        let lifeline = Lifeline::attach(&mut command)?;
-        let mut child = spawn(&mut command).await?;
+        let (mut child, lifeline) = spawn(&mut command).await?;
 
         let stdin = child.stdin.take();
         let feed = async {
@@ -176,9 +175,9 @@ impl Call<'_> {
     }
 }
 
-async fn spawn(command: &mut Command) -> io::Result<Child> {
+async fn spawn(command: &mut Command) -> io::Result<(Child, Lifeline)> {
     loop {
-        match command.spawn() {
+        match Lifeline::spawn(command) {
             Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
                 tokio::time::sleep(BUSY_PAUSE).await
             }

@@ -7,14 +7,18 @@
 //! So the child inherits the read end of a pipe, set up for signal-driven I/O (fcntl(2)) with its
 //! process group as owner and SIGKILL as the signal. Nothing is ever written. When the write end
 //! closes, by a drop or by our death, the kernel kills the group.
+//!
+//! We set that up after the spawn, on the open file that both share: a `pre_exec` hook would make
+//! std use fork, which copies our page tables, in place of `posix_spawn`. If we die in between,
+//! the plugin has not been given its config, and fails by itself.
 
-#![expect(unsafe_code, reason = "pre_exec and these fcntl commands have no safe wrapper")]
+#![expect(unsafe_code, reason = "these fcntl commands have no safe wrapper")]
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, RawFd};
 
 use libc::c_int;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 /// From `asm-generic/fcntl.h`; the libc crate lacks it.
 const F_SETSIG: c_int = 10;
@@ -26,19 +30,19 @@ pub(crate) struct Lifeline {
 }
 
 impl Lifeline {
-    /// Keep the value until `command` has been spawned and has ended.
-    pub(crate) fn attach(command: &mut Command) -> io::Result<Self> {
+    /// Spawns `command` in a group of its own. Keep the lifeline until the child has ended.
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let (theirs, ours) = io::pipe()?;
         let fd = theirs.as_raw_fd();
-        let arm = move || {
-            fcntl(fd, libc::F_SETOWN, -std::process::id().cast_signed())?;
-            fcntl(fd, F_SETSIG, libc::SIGKILL)?;
-            fcntl(fd, libc::F_SETFL, libc::O_ASYNC)?;
-            fcntl(fd, libc::F_SETFD, 0)
-        };
-        // SAFETY: `arm` calls only getpid and fcntl, which are async-signal-safe, and does not allocate.
-        unsafe { command.process_group(0).pre_exec(arm) };
-        Ok(Self { _ours: ours, theirs })
+        // Another thread's child may inherit it too. That is harmless: only the owner is signalled.
+        fcntl(fd, libc::F_SETFD, 0)?;
+        let child = command.process_group(0).spawn()?;
+        let group = child.id().ok_or(io::ErrorKind::NotFound)?.cast_signed();
+        fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC)?;
+        fcntl(fd, libc::F_SETOWN, -group)?;
+        fcntl(fd, F_SETSIG, libc::SIGKILL)?;
+        fcntl(fd, libc::F_SETFL, libc::O_ASYNC)?;
+        Ok((child, Self { _ours: ours, theirs }))
     }
 
     /// Spares what a plugin that ended by itself has left running on purpose.

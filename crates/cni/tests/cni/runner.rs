@@ -128,3 +128,16 @@ async fn a_list_chains_results_and_its_del_goes_on_after_a_failure() {
     assert_eq!(add_b["prevResult"]["ips"], json!([{"version": "4", "address": "10.0.0.2/24"}]));
     assert_eq!((&del_b["runtimeConfig"], del_a), (&json!({"mac": "m"}), add_a));
 }
+
+#[tokio::test]
+async fn a_lists_del_says_try_again_if_any_of_its_plugins_does() {
+    let failing = |code| format!(r#"echo '{{"code": {code}, "msg": "no"}}'; exit 1"#);
+    let dir = plugins(&[("busy", &failing(11)), ("bad", &failing(7)), ("odd", &failing(100))]);
+    for (types, code) in [(["busy", "bad"], 11), (["bad", "busy"], 11), (["bad", "odd"], 100)] {
+        let list = json!({"name": "n", "plugins": types.map(|plugin| json!({"type": plugin}))});
+        let network = Network::from_json(&list).unwrap();
+        let del = async |call: &Call<'_>| network.del(call, &Default::default(), None).await;
+        let message = format!("{} DEL: no; {} DEL: no", types[1], types[0]);
+        assert_eq!(with_call(&dir, PATIENCE, del).await, Err(Error::new(Code(code), message)));
+    }
+}
