@@ -22,7 +22,7 @@ pub struct Delegate {
     pub(crate) network: Network,
     /// None in a record that upstream wrote, which has no place for them.
     pub(crate) capabilities: Option<Object>,
-    /// Set if its ADD failed: how many DELs have failed since.
+    /// Set if its ADD failed or never ended: how many DELs have failed since.
     pub(crate) failed_undos: Option<u8>,
 }
 

@@ -1,9 +1,10 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::{Devices, Error, add_devices};
 
@@ -17,6 +18,8 @@ const MAX_BYTES: u64 = 64 << 20;
 pub struct Checkpoint {
     /// Each pod's devices, by the pod's UID.
     pub pods: BTreeMap<String, Devices>,
+    /// The resources that device plugins have registered.
+    pub resources: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -30,6 +33,7 @@ struct Stored {
 #[serde(rename_all = "PascalCase")]
 struct Data {
     pod_device_entries: Option<Vec<Entry>>,
+    registered_devices: Option<BTreeMap<String, IgnoredAny>>,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +63,8 @@ impl Checkpoint {
 
     fn parse(json: impl Read) -> io::Result<Self> {
         let Stored { data } = serde_json::from_reader(json)?;
-        let mut checkpoint = Self::default();
+        let resources = data.registered_devices.unwrap_or_default().into_keys().collect();
+        let mut checkpoint = Self { resources, ..Self::default() };
         for entry in data.pod_device_entries.unwrap_or_default() {
             let ids = entry.ids_by_numa_node.unwrap_or_default().into_values().flatten();
             add_devices(checkpoint.pods.entry(entry.pod).or_default(), entry.resource, ids);
@@ -81,6 +86,7 @@ mod tests {
     fn a_pods_containers_and_numa_nodes_are_merged() {
         let checkpoint = Checkpoint::parse(SAMPLE.as_bytes()).unwrap();
         assert_eq!(checkpoint.pods["u"]["a/b"], ["x", "y"]);
+        assert_eq!(Vec::from_iter(checkpoint.resources), ["a/b", "a/c"]);
     }
 
     #[test]

@@ -46,14 +46,20 @@ impl Connection {
 
 /// kube's own stack speaks only HTTP/1.1, so each concurrent request would cost a TLS handshake.
 fn client(mut config: kube::Config) -> std::result::Result<kube::Client, BoxError> {
-    if config.proxy_url.is_some() && !is_loopback(&config.cluster_url) {
-        config.default_retry = false;
-        return Ok(config.try_into()?);
-    }
-    if config.accept_invalid_certs || config.cluster_url.scheme() == Some(&http::uri::Scheme::HTTP)
+    let is_tls = |uri: &http::Uri| uri.scheme() == Some(&http::uri::Scheme::HTTPS);
+    if config.accept_invalid_certs
+        || !(is_tls(&config.cluster_url) || config.proxy_url.as_ref().is_some_and(is_tls))
     {
         // Or kube loads the system's CA store, which nothing would consult.
         config.root_cert.get_or_insert_default();
+    }
+    if let Some(proxy) = config.proxy_url.as_mut().filter(|_| !is_loopback(&config.cluster_url)) {
+        // Go reads a bare `host:port` this way.
+        if proxy.scheme().is_none() {
+            *proxy = format!("http://{proxy}").parse()?;
+        }
+        config.default_retry = false;
+        return Ok(config.try_into()?);
     }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);

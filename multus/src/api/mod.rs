@@ -1,5 +1,6 @@
 //! The Kubernetes API server: requests that are retried until a deadline.
 
+mod backoff;
 mod connect;
 mod events;
 mod pod;
@@ -14,8 +15,9 @@ use http_body_util::{BodyExt, Limited};
 use kube::api::GetParams;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
+use self::backoff::Backoff;
 pub(crate) use self::events::Events;
 pub(crate) use self::pod::Pod;
 use crate::config::Config;
@@ -23,8 +25,6 @@ use crate::{Result, invalid};
 
 /// After this a connection is taken for dead and another is made.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
-const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// The API server stores no object over 3 MiB.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
@@ -80,7 +80,7 @@ impl Api {
 
     async fn send(&self, request: Built, deadline: Instant) -> Result<Reply> {
         let request = request.map_err(invalid)?;
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = Backoff::until(deadline);
         loop {
             let connection = self.connection().await?;
             let attempt = timeout_at(
@@ -117,16 +117,11 @@ impl Api {
             if reconnect {
                 *self.connection.lock().await = None;
             }
-            // Jitter, since a node that starts all its pods at once has many callers.
-            let pause = backoff.mul_f64(0.5 + fastrand::f64());
-            // An attempt with no time left would only replace the cause with "no answer".
-            if Instant::now() + pause + FIRST_BACKOFF >= deadline {
+            if !backoff.pause().await {
                 let message =
                     format_args!("gave up on the API server at {}: {cause}", connection.server);
                 return Err(Error::new(Code::TRY_AGAIN, message));
             }
-            sleep(pause).await;
-            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 

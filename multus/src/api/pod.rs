@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::{Api, Reply, undecodable};
+use super::{Api, Backoff, Reply, undecodable};
 use crate::Result;
 use crate::selection::check_object_name;
 
@@ -108,24 +108,22 @@ impl Pod {
     pub(crate) async fn annotate(&self, api: &Api, key: &str, value: &str) -> Result<()> {
         let Metadata { name, namespace, .. } = &self.metadata;
         let deadline = api.deadline();
-        let mut pod = self.clone();
+        let pods = kube::core::Request::new(collection(namespace));
+        let (mut pod, mut backoff, mut is_first) = (self.clone(), Backoff::until(deadline), true);
         loop {
             pod.metadata.annotations.insert(key.to_owned(), value.to_owned());
             let body = serde_json::to_vec(&pod).map_err(undecodable)?;
-            let pods = kube::core::Request::new(collection(namespace));
-            match api
-                .send(
-                    pods.replace_subresource("status", name, &PostParams::default(), body),
-                    deadline,
-                )
-                .await?
-            {
+            let update = pods.replace_subresource("status", name, &PostParams::default(), body);
+            let cause = match api.send(update, deadline).await? {
                 Reply::Done(_) => return Ok(()),
-                Reply::Conflict | Reply::NotFound => {
-                    pod = Self::read(api, namespace, name, Some(self.uid_on_node()), deadline)
-                        .await?;
-                }
+                Reply::Conflict => "another writer keeps changing the pod",
+                Reply::NotFound => "the API server has the pod, but answers 404 for its status",
+            };
+            // One conflict is routine: the kubelet writes the status while the delegates run.
+            if !std::mem::take(&mut is_first) && !backoff.pause().await {
+                return Err(Error::new(Code::TRY_AGAIN, cause));
             }
+            pod = Self::read(api, namespace, name, Some(self.uid_on_node()), deadline).await?;
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Which of the pod's devices each network gets.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use ferrule_cni::{Code, Error};
 use ferrule_kubelet::{Checkpoint, Devices, KubeletDir, PodResources};
 
 use super::Wanted;
-use crate::api::Pod;
+use crate::api::{Events, Pod};
 use crate::{Device, Result, invalid};
 
 const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,15 +17,53 @@ pub(super) async fn assign(
     all: &[Wanted],
     pod: Option<&Pod>,
     kubelet: &KubeletDir,
+    events: &mut Events,
 ) -> Result<Vec<Option<Device>>> {
     let needs_device =
         |wanted: &Wanted| wanted.resource.is_some() || wanted.selection.device_id.is_some();
-    match pod {
-        Some(pod) if all.iter().any(needs_device) => {
-            share(all, &held_by(pod, kubelet).await?, |resource| pod.requests(resource))
+    let Some(pod) = pod.filter(|_| all.iter().any(needs_device)) else {
+        return Ok(vec![None; all.len()]);
+    };
+    let mut held = held_by(pod, kubelet).await?;
+    for resource in all.iter().filter_map(|wanted| wanted.resource.as_ref()) {
+        if held.get(resource).is_none_or(Vec::is_empty) && pod.requests(resource)? {
+            held.insert(resource.clone(), unreported(pod, resource, kubelet)?);
         }
-        _ => Ok(vec![None; all.len()]),
     }
+    let devices = share(all, &held, |resource| pod.requests(resource))?;
+    for (wanted, device) in all.iter().zip(&devices) {
+        if let (Some(resource), None) = (&wanted.resource, device) {
+            let name = wanted.name();
+            let message = format_args!(
+                "network {name:?} gets no device, since no device plugin on this node serves {resource}"
+            );
+            events.warn("NoDevice", message);
+        }
+    }
+    Ok(devices)
+}
+
+/// The devices of a resource that the pod requests and the kubelet reported none of.
+/// Only one that no device plugin serves can rightly have none.
+fn unreported(pod: &Pod, resource: &str, kubelet: &KubeletDir) -> Result<Vec<String>> {
+    let mut checkpoint = match Checkpoint::read(&kubelet.checkpoint()) {
+        Err(ferrule_kubelet::Error::Checkpoint { cause, .. })
+            if cause.kind() == ErrorKind::NotFound =>
+        {
+            return Ok(Vec::new());
+        }
+        read => read.map_err(unknown)?,
+    };
+    let ids = checkpoint.pods.get_mut(pod.uid_on_node()).and_then(|held| held.remove(resource));
+    let ids = ids.unwrap_or_default();
+    if ids.is_empty() && checkpoint.resources.contains(resource) {
+        let message = format_args!(
+            "the pod requests {resource}, but the kubelet has given it no such device; \
+             if this lasts, check the device plugin and recreate the pod"
+        );
+        return Err(Error::new(Code::TRY_AGAIN, message));
+    }
+    Ok(ids)
 }
 
 /// From the pod-resources API, else the checkpoint. A failure is never taken for "no devices".
@@ -51,7 +90,11 @@ async fn held_by(pod: &Pod, kubelet: &KubeletDir) -> Result<Devices> {
             format!("there is no {}, and {error}; check \"kubeletDir\"", socket.display())
         }
     };
-    Err(Error::new(Code::TRY_AGAIN, format_args!("cannot learn the pod's devices: {cause}")))
+    Err(unknown(cause))
+}
+
+fn unknown(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::TRY_AGAIN, format_args!("cannot learn the pod's devices: {cause}"))
 }
 
 /// A network that names a `deviceID` gets that one. The others take what is left, lowest ID first.

@@ -99,7 +99,8 @@ impl Planner<'_> {
         all.iter().try_for_each(|wanted| wanted.check_runnable(&self.call.path))?;
         default_route::check(all.iter().map(|wanted| &wanted.selection))?;
         let ifnames = ifnames(&all, &attachment.ifname)?;
-        let devices = devices::assign(&all, self.pod, &self.call.config.kubelet_dir()).await?;
+        let kubelet = self.call.config.kubelet_dir();
+        let devices = devices::assign(&all, self.pod, &kubelet, events).await?;
 
         let mut steps = Vec::new();
         for ((wanted, ifname), device) in all.into_iter().zip(ifnames).zip(devices) {

@@ -66,6 +66,12 @@ impl Store {
                 None => Record { damaged: text.is_some(), ..self.rebuild(container)? },
             };
         self.complete_from_cache(&mut record);
+        // An ADD that was killed could not mark its delegates, but left no result for them.
+        for delegate in &mut record.delegates {
+            if !self.result_path(container, delegate).exists() {
+                delegate.failed_undos.get_or_insert(0);
+            }
+        }
         Ok((record.damaged || !record.delegates.is_empty()).then_some(record))
     }
 

@@ -11,7 +11,7 @@ use super::{DIR_MODE, Record, Store};
 use crate::config::Config;
 use crate::{Delegate, Result};
 
-/// How many DELs a delegate gets after its own ADD has failed.
+/// How many DELs a delegate gets if its own ADD did not succeed.
 const MAX_FAILED_UNDOS: u8 = 3;
 
 /// What a sandbox's delegates are run with.

@@ -1,0 +1,9 @@
+//! The real binary, with scripts for delegates and a scripted API server. Namespaces take root.
+
+mod api;
+mod devices;
+mod files;
+mod limits;
+mod node;
+mod server;
+mod teardown;
