@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ferrule_cni::files;
 use ferrule_kubelet::device_plugin::{CdiDevice, ContainerAllocation};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::allocation::{Share, SharedNodes};
 use crate::config::Pool;
+use crate::holders::Holders;
 use crate::kubelet::shorten;
 use crate::node::Kind;
 use crate::plan::Plan;
@@ -19,11 +21,28 @@ use crate::plan::Plan;
 const VERSION: &str = "0.5.0";
 const MAX_ANNOTATION_NAME: usize = 63;
 const MAX_SPEC_BYTES: usize = 16 << 20;
+const FILE_MODE: u32 = 0o644;
 
 /// The specs in a folder. They outlive the process, since a container that restarts needs them.
 pub(crate) struct Specs {
     dir: PathBuf,
     written: BTreeSet<PathBuf>,
+}
+
+/// A spec as we write it. JSON is YAML.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    cdi_version: String,
+    kind: String,
+    devices: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    name: String,
+    container_edits: Value,
 }
 
 fn kind(pool: &Pool) -> String {
@@ -59,8 +78,13 @@ impl Specs {
     }
 
     /// Makes the folder describe every device that a pool offers or that a pod may still hold.
-    pub(crate) fn sync(&mut self, plan: &Plan, shared: SharedNodes) -> Result<()> {
-        let mut specs = BTreeMap::<PathBuf, (String, BTreeMap<&str, Share>)>::new();
+    pub(crate) fn sync(
+        &mut self,
+        plan: &Plan,
+        holders: &Holders,
+        shared: SharedNodes,
+    ) -> Result<()> {
+        let mut specs = BTreeMap::<PathBuf, Spec>::new();
         for (id, tenure) in &plan.tenures {
             let share = Share::of(tenure, shared);
             if !share.nodes.is_empty() {
@@ -68,51 +92,85 @@ impl Specs {
                     kind(&tenure.pool),
                     tenure.pool.resource.rsplit('/').next().unwrap_or_default(),
                 );
-                // Upstream's name, so that its spec is replaced. JSON is YAML.
+                // Upstream's name, so that its spec is replaced.
                 let path = self.dir.join(format!("{}{name}.yaml", file_prefix(&kind)));
-                specs.entry(path).or_insert((kind, BTreeMap::new())).1.insert(id, share);
+                let empty = Spec { cdi_version: VERSION.into(), kind, devices: Vec::new() };
+                specs.entry(path).or_insert(empty).devices.push(Entry::new(id, &share));
             }
         }
+        // A pod got it from an earlier process, through a pool that no longer has it. Only the
+        // spec still tells which nodes it brought.
+        let is_inherited = |id: &str| !plan.tenures.contains_key(id) && holders.may_hold(id);
+
         for path in self.written.iter().filter(|path| !specs.contains_key(*path)) {
-            files::remove(path)?;
+            prune(path, &is_inherited)?;
         }
         self.written = specs.keys().cloned().collect();
-        for (path, (kind, devices)) in &specs {
-            let text = spec(kind, devices).to_string().into_bytes();
-            if files::read(path, MAX_SPEC_BYTES).ok().flatten().as_ref() != Some(&text) {
+        for (path, mut spec) in specs {
+            let present = read(&path);
+            let mut text = serde_json::to_vec(&spec)?;
+            if text != present
+                && let Some(kept) = Spec::part_of(&present, &is_inherited)
+            {
+                spec.devices.extend(kept.devices);
+                text = serde_json::to_vec(&spec)?;
+            }
+            if text != present {
                 files::create_dir(&self.dir, 0o755)?;
-                self.remove_rivals(kind, devices)?;
-                files::replace(path, &text, 0o644)?;
+                self.prune_rivals(&spec, &is_inherited)?;
+                files::replace(&path, &text, FILE_MODE)?;
             }
         }
         Ok(())
     }
 
-    /// A device that two specs define resolves in neither, so an earlier process's must go.
-    fn remove_rivals(&self, kind: &str, devices: &BTreeMap<&str, Share>) -> Result<()> {
+    /// A device that two specs define resolves in neither, so an earlier process's must yield.
+    fn prune_rivals(&self, spec: &Spec, keep: &impl Fn(&str) -> bool) -> Result<()> {
+        let names: BTreeSet<_> = spec.devices.iter().map(|entry| &*entry.name).collect();
         for entry in fs::read_dir(&self.dir)? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
             if self.written.contains(&path)
-                || !name.to_string_lossy().starts_with(&file_prefix(kind))
+                || !name.to_string_lossy().starts_with(&file_prefix(&spec.kind))
             {
                 continue;
             }
             let text = files::read(&path, MAX_SPEC_BYTES)?.unwrap_or_default();
             let text = String::from_utf8_lossy(&text);
-            if text.split(['"', ' ', '\n']).any(|word| devices.contains_key(word)) {
-                files::remove(&path)?;
+            if text.split(['"', ' ', '\n']).any(|word| names.contains(word)) {
+                prune(&path, &|id| keep(id) && !names.contains(id))?;
             }
         }
         Ok(())
     }
 }
 
-fn spec(kind: &str, devices: &BTreeMap<&str, Share>) -> Value {
-    let device = |(id, share): (_, &Share)| {
+/// Cuts a spec down to the devices to keep, and removes it if there are none.
+fn prune(path: &Path, keep: &impl Fn(&str) -> bool) -> Result<()> {
+    match Spec::part_of(&read(path), keep) {
+        Some(rest) => Ok(files::replace(path, &serde_json::to_vec(&rest)?, FILE_MODE)?),
+        None => Ok(files::remove(path)?),
+    }
+}
+
+/// A spec that cannot be read is as good as none, and gets replaced.
+fn read(path: &Path) -> Vec<u8> {
+    files::read(path, MAX_SPEC_BYTES).ok().flatten().unwrap_or_default()
+}
+
+impl Spec {
+    /// None if no device is left, or if the text is not ours.
+    fn part_of(text: &[u8], keep: &impl Fn(&str) -> bool) -> Option<Self> {
+        let mut spec: Self = serde_json::from_slice(text).ok()?;
+        spec.devices.retain(|entry| keep(&entry.name));
+        (!spec.devices.is_empty()).then_some(spec)
+    }
+}
+
+impl Entry {
+    fn new(id: &str, share: &Share) -> Self {
         let nodes = share.nodes.iter().map(|node| {
             json!({"path": node.container_path, "hostPath": node.host_path, "permissions": node.permissions})
         });
-        json!({"name": id, "containerEdits": {"deviceNodes": Value::from_iter(nodes)}})
-    };
-    json!({"cdiVersion": VERSION, "kind": kind, "devices": Value::from_iter(devices.iter().map(device))})
+        Self { name: id.into(), container_edits: json!({"deviceNodes": Value::from_iter(nodes)}) }
+    }
 }

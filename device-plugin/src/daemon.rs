@@ -41,8 +41,8 @@ struct Daemon {
     endpoints: BTreeMap<String, Endpoint>,
     status: watch::Sender<Status>,
     unwritten: Complaint,
-    /// When the kubelet may next be made to write its checkpoint.
-    next_prompt: Instant,
+    /// When the kubelet was last made to write its checkpoint.
+    prompted: Instant,
 }
 
 /// Serves until a signal says to stop. Only a failure to start is an error.
@@ -65,7 +65,7 @@ pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
         endpoints: BTreeMap::new(),
         status: watch::Sender::new(Status::default()),
         unwritten: Complaint::default(),
-        next_prompt: Instant::now(),
+        prompted: Instant::now(),
     };
     if let Some(address) = flags.listen {
         monitoring::serve(address, daemon.status.subscribe()).await?;
@@ -140,11 +140,11 @@ impl Daemon {
         let last = std::mem::replace(&mut self.plan, next);
         self.write_files(&holders);
         let retired = self.publish();
-        self.prompt_checkpoint(&holders, poll_period);
+        let rescan = Duration::from_secs(self.context.flags.rescan_seconds.into());
+        self.prompt_checkpoint(&holders, poll_period, rescan);
         self.log_changes(&last);
         join_all(retired.into_iter().map(Endpoint::stop)).await;
 
-        let rescan = Duration::from_secs(self.context.flags.rescan_seconds.into());
         let was_listed = |id| last.tenures.get(id).is_some_and(|tenure| tenure.listed);
         let poll = |id| if was_listed(id) { WITHDRAWAL } else { poll_period };
         let wait = self
@@ -160,13 +160,17 @@ impl Daemon {
     }
 
     /// Has the kubelet write a checkpoint, if only a pod that it no longer lists blocks a device.
-    fn prompt_checkpoint(&mut self, holders: &Holders, period: Duration) {
-        let is_due = self.next_prompt <= Instant::now()
-            && self.plan.unsettled().any(|id| holders.doubtful.contains(id));
+    /// With no list to go by, does so slowly: another client's call may have made it drop the pod.
+    fn prompt_checkpoint(&mut self, holders: &Holders, period: Duration, slow_period: Duration) {
+        let is_recorded = |(_, obstacle): &(_, _)| matches!(obstacle, Obstacle::RecordedThrough(_));
+        let since = self.prompted.elapsed();
+        let is_due = since >= period
+            && self.plan.unsettled().any(|id| holders.doubtful.contains(id))
+            || since >= slow_period && self.plan.waiting.values().any(is_recorded);
         let mut resources = self.endpoints.values().map(|endpoint| &endpoint.resource);
         if is_due && let Some(resource) = resources.find(|resource| resource.is_watched()) {
             resource.repeat();
-            self.next_prompt = Instant::now() + period;
+            self.prompted = Instant::now();
         }
     }
 
@@ -175,7 +179,7 @@ impl Daemon {
         let specs = self
             .specs
             .as_mut()
-            .map_or(Ok(()), |specs| specs.sync(&self.plan, self.context.shared_nodes()));
+            .map_or(Ok(()), |specs| specs.sync(&self.plan, holders, self.context.shared_nodes()));
         self.unwritten.check(&self.context.log, info.and(specs).and(self.node.save()));
     }
 

@@ -20,6 +20,8 @@ pub(crate) struct Holders {
     pub certainty: Certainty,
     /// Devices that the checkpoint gives to a pod, but pod-resources does not.
     pub doubtful: HashSet<String>,
+    /// There is no pod-resources socket, so a holder may be a deleted pod.
+    pub checkpoint_only: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -43,8 +45,8 @@ impl Holders {
         let read_checkpoint = || Checkpoint::read(&context.kubelet.checkpoint());
         let socket = context.kubelet.pod_resources_socket();
         let mut checkpoint = read_checkpoint();
-        let mut listed = None;
-        if (thorough || checkpoint.is_err()) && socket.exists() {
+        let (mut listed, checkpoint_only) = (None, !socket.exists());
+        if (thorough || checkpoint.is_err()) && !checkpoint_only {
             listed = PodResources::new(socket, LIST_DEADLINE).list().await.ok();
             checkpoint = read_checkpoint();
         }
@@ -60,7 +62,7 @@ impl Holders {
             }
             Err(error) => Certainty::Unknown(error.to_string()),
         };
-        let mut holders = Self { certainty, ..Self::default() };
+        let mut holders = Self { certainty, checkpoint_only, ..Self::default() };
         let recorded = checkpoint.unwrap_or_default().pods;
         if let Some(pods) = listed {
             pods.iter().for_each(|pod| holders.add_pod(&pod.devices));
@@ -86,6 +88,11 @@ impl Holders {
     /// The resources through which pods hold the device.
     pub(crate) fn of(&self, id: &str) -> &[String] {
         self.resources.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a pod holds the device, or that cannot be ruled out.
+    pub(crate) fn may_hold(&self, id: &str) -> bool {
+        !self.of(id).is_empty() || matches!(self.certainty, Certainty::Unknown(_))
     }
 }
 

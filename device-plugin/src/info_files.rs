@@ -10,7 +10,7 @@ use ferrule_pci::PciAddress;
 use ferrule_pci::device_info::{self, DeviceInfo, Pci, Vdpa, plugin_path};
 
 use crate::config::Config;
-use crate::holders::{Certainty, Holders};
+use crate::holders::Holders;
 use crate::node::{Device, Kind};
 use crate::plan::{Plan, Tenure};
 
@@ -57,9 +57,7 @@ impl InfoFiles {
 
         self.inherited.retain(|address, paths| {
             let id = address.to_string();
-            let is_free = !plan.waiting.contains_key(&id)
-                && holders.of(&id).is_empty()
-                && !matches!(holders.certainty, Certainty::Unknown(_));
+            let is_free = !plan.waiting.contains_key(&id) && !holders.may_hold(&id);
             // A file that is not of our pools, for a device that we do not offer, is another plugin's.
             let is_settled = |path: &mut PathBuf| {
                 wanted.contains_key(&id)

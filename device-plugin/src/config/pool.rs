@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use ferrule_json::UnknownKey;
 use ferrule_pci::PciAddress;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -101,9 +102,7 @@ impl Pool {
     ) -> Result<Self> {
         let (written, unknown): (Written, _) = ferrule_json::from_value_with_unknown(entry)?;
         for key in unknown.iter().filter(|key| !selector::is_inert(&key.key, &entry[&key.key])) {
-            if selector::LISTS.iter().any(|list| list.eq_ignore_ascii_case(&key.key)) {
-                bail!("\"{}\" belongs inside \"selectors\"", key.path);
-            }
+            refuse_if_widening(key, &entry[&key.key])?;
             warnings.push(format!("ignoring {key}"));
         }
         let kind = written.device_type.unwrap_or(Kind::Net);
@@ -152,6 +151,25 @@ impl Pool {
                 .flatten()
                 .collect(),
         )
+    }
+}
+
+/// Fails for an unknown key without which the pool would take devices that were not meant.
+fn refuse_if_widening(key: &UnknownKey, value: &Value) -> Result<()> {
+    let kind = value.as_str().and_then(|text| text.trim().parse::<Kind>().ok());
+    match (key.suggestion, selector::filter_like(&key.key)) {
+        (Some("deviceType"), _) if kind == Some(Kind::Net) => Ok(()),
+        (Some("deviceType" | "selectors"), _) => bail!("{key}"),
+        (_, Some(filter)) if filter.eq_ignore_ascii_case(&key.key) => {
+            bail!("\"{}\" belongs inside \"selectors\"", key.path)
+        }
+        (_, Some(filter)) => {
+            bail!("unknown key \"{}\"; did you mean \"{filter}\" inside \"selectors\"?", key.path)
+        }
+        _ if kind.is_some_and(|kind| kind != Kind::Net) => {
+            bail!("unknown key \"{}\"; did you mean \"deviceType\"?", key.path)
+        }
+        _ => Ok(()),
     }
 }
 

@@ -69,6 +69,15 @@ pub(super) fn is_inert(key: &str, value: &Value) -> bool {
         || value.as_array().is_some_and(Vec::is_empty)
 }
 
+/// The filter that a key is, or nearly is.
+pub(super) fn filter_like(key: &str) -> Option<&'static str> {
+    let mut filters = LISTS.into_iter().chain(["isRdma", "vdpaType"]);
+    let probe = Value::from_iter([(key, Value::Bool(false))]);
+    let near = ferrule_json::from_value_with_unknown::<Selector>(&probe).ok();
+    let near = near.and_then(|(_, unknown)| unknown.first()?.suggestion);
+    filters.find(|filter| filter.eq_ignore_ascii_case(near.unwrap_or(key)))
+}
+
 impl Selector {
     /// Refuses every key that would be ignored, since ignoring a filter widens the pool.
     pub(super) fn parse(value: &Value, kind: Kind) -> Result<Self> {

@@ -58,6 +58,14 @@ fn each_slip_that_could_widen_a_pool_makes_it_bad() {
         (json!({"selectors": []}), "empty list"),
         (json!({"selectors": [null]}), "expected an object"),
         (json!({"selectors": {}, "vendors": ["8086"]}), r#""vendors" belongs inside "selectors""#),
+        (json!({"selectors": {}, "IsRdma": true}), r#""IsRdma" belongs inside "selectors""#),
+        (json!({"selectors": {}, "vdpaType": "vhost"}), r#""vdpaType" belongs inside"#),
+        (json!({"selectors": {}, "is_rdma": true}), r#"did you mean "isRdma" inside "selectors"?"#),
+        (json!({"selectors": {}, "pfName": "eth0"}), r#"did you mean "pfNames" inside"#),
+        (json!({"selectors": {}, "selector": {"drivers": ["a"]}}), r#"did you mean "selectors"?"#),
+        (json!({"selectors": {}, "deviceTyp": "accelerator"}), r#"did you mean "deviceType"?"#),
+        (json!({"selectors": {}, "device_type": "gpu"}), r#"did you mean "deviceType"?"#),
+        (json!({"selectors": {}, "type": "accelerator"}), r#"did you mean "deviceType"?"#),
         (json!({"selectors": {"drivers": ""}}), "drivers: expected a list"),
         (
             json!({"selectors": {"vendors": ["intel"]}}),
@@ -83,6 +91,14 @@ fn each_slip_that_could_widen_a_pool_makes_it_bad() {
         let error = only(&pool).unwrap_err().to_string();
         assert!(error.contains(expected), "{pool}: {error}");
     }
+}
+
+#[test]
+fn a_stray_key_that_cannot_widen_a_pool_leaves_it_good() {
+    let pool = json!({"resourceName": "a", "selectors": {},
+        "isRdma": false, "deviceTyp": "netDevice", "needVhostNet": true, "owner": "me"});
+    let config = only(&pool).unwrap();
+    assert_eq!((config.pools.len(), config.errors.len(), config.warnings.len()), (1, 0, 3));
 }
 
 #[test]

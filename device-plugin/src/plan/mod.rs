@@ -49,6 +49,8 @@ pub(crate) enum Fault {
 pub(crate) enum Obstacle {
     Withdrawing,
     HeldThrough(String),
+    /// The same, on the word of the checkpoint alone.
+    RecordedThrough(String),
     InUse(Usage),
     HoldersUnknown(String),
 }
@@ -119,7 +121,9 @@ fn obstacle(
 ) -> Option<Obstacle> {
     let holding = holders.of(&device.id);
     if let Some(other) = holding.iter().find(|&resource| *resource != pool.resource) {
-        return Some(Obstacle::HeldThrough(other.clone()));
+        let held =
+            if holders.checkpoint_only { Obstacle::RecordedThrough } else { Obstacle::HeldThrough };
+        return Some(held(other.clone()));
     }
     if !holding.is_empty() || former.contains(&pool.resource) {
         return None;
@@ -219,6 +223,11 @@ impl fmt::Display for Obstacle {
         match self {
             Self::Withdrawing => f.write_str("it is leaving its former pool"),
             Self::HeldThrough(resource) => write!(f, "a pod holds it through {resource}"),
+            Self::RecordedThrough(resource) => write!(
+                f,
+                "a pod holds it through {resource}, or a deleted one did; \
+                 mount the kubelet's pod-resources folder, since its checkpoint cannot tell"
+            ),
             Self::InUse(usage) => usage.fmt(f),
             Self::HoldersUnknown(cause) => write!(f, "a pod may hold it: {cause}"),
         }

@@ -10,7 +10,7 @@ use ferrule_kubelet::device_plugin::{Empty, RegisterRequest};
 use ferrule_kubelet::plugin_registration::registration_client::RegistrationClient;
 use ferrule_kubelet::plugin_registration::{self, RegistrationStatus};
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnixListenerStream;
@@ -146,6 +146,73 @@ async fn a_held_vf_changes_pool_only_when_its_pod_is_gone_even_across_a_restart(
     rig.hold("intel.com/a", &[]);
     assert_eq!(b.next_ids().await, [VF0, VF1]);
     assert_eq!(rig.list("info"), [VF0, VF1].map(|id| format!("intel.com-b-{id}-device.json")));
+}
+
+#[tokio::test]
+async fn with_the_checkpoint_alone_a_stalled_pool_names_the_fix_and_prompts_the_kubelet() {
+    let rig = one_pool();
+    rig.hold("intel.com/old", &[VF0, VF1]);
+    let _plugin = rig.start("-rescan-seconds 1");
+    let mut a = rig.pool("a").await;
+    rig.logs("intel.com/old, or a deleted one did; mount the kubelet's pod-resources folder").await;
+    // Each list makes the kubelet write its checkpoint.
+    assert_eq!((a.next().await, a.next().await), (Some(vec![]), Some(vec![])));
+    rig.hold("intel.com/old", &[]);
+    until("both VFs", async || (a.next_ids().await == [VF0, VF1]).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_held_vf_stays_in_a_cdi_spec_when_its_pool_loses_it_across_a_restart() {
+    let pool = |name, selectors| json!({"resourceName": name, "selectors": selectors});
+    let second = || json!({"pciAddresses": [VF1]});
+    for (pools, offers_the_second, after_release) in [
+        (json!([pool("b", json!({}))]), "b", json!({"b": [VF0, VF1]})),
+        (json!([pool("a", second()), pool("b", json!({}))]), "a", json!({"a": [VF1], "b": [VF0]})),
+        (json!([pool("a", second())]), "a", json!({"a": [VF1]})),
+    ] {
+        let rig = Rig::new();
+        for (vf, group) in rig.add_ice(1, 2).into_iter().zip(70..) {
+            vf.without("net").driver("vfio-pci").iommu_group(group);
+        }
+        // Each spec's entries, by its pool.
+        let specs = || {
+            let names = rig.list("cdi").into_iter().filter_map(|file| {
+                let name = file.strip_prefix("sriov-dp-intel.com-net-pci-")?.replace(".yaml", "");
+                let text = fs::read(rig.path("cdi").join(&file)).ok()?;
+                let spec: Value = serde_json::from_slice(&text).unwrap();
+                Some((name, spec["devices"].as_array().unwrap().clone()))
+            });
+            names.collect::<Vec<_>>()
+        };
+        let entries = || {
+            let mut all: Vec<_> = specs().into_iter().flat_map(|(_, entries)| entries).collect();
+            all.sort_by_key(|entry| entry["name"].to_string());
+            all
+        };
+        rig.write("dev/vhost-net", "");
+        rig.write("dev/net/tun", "");
+        rig.configure(json!([pool("a", json!({"needVhostNet": true}))]));
+        let plugin = rig.start("-use-cdi");
+        assert_eq!(rig.pool("a").await.next_ids().await, [VF0, VF1]);
+        rig.hold("intel.com/a", &[VF0]);
+        let held = entries().remove(0);
+        assert_eq!(held["containerEdits"]["deviceNodes"].as_array().unwrap().len(), 4);
+        plugin.stop().await;
+
+        rig.configure(pools);
+        let plugin = rig.start("-use-cdi");
+        assert_eq!(rig.pool(offers_the_second).await.next_ids().await, [VF1]);
+        let now = entries();
+        assert_eq!((now.len(), &now[0], &now[1]["name"]), (2, &held, &json!(VF1)));
+
+        rig.hold("intel.com/a", &[]);
+        plugin.signal(Signal::HUP);
+        let names = |(pool, entries): (String, Vec<Value>)| {
+            (pool, Value::from_iter(entries.iter().map(|entry| entry["name"].clone())))
+        };
+        let is_settled = || Value::from_iter(specs().into_iter().map(names)) == after_release;
+        until("the specs to follow", async || is_settled().then_some(())).await;
+    }
 }
 
 #[tokio::test]
