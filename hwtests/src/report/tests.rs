@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::*;
 
-/// Format 1 as a run in the lab wrote it. Every later version must read it.
+/// Format 1, with made-up values. Every later version must read it.
 const SAMPLE: &str = include_str!("../../tests/report-v1.json");
 
 fn sample() -> Report {
