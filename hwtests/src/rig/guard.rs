@@ -10,20 +10,23 @@ use ferrule_link::{Link, Netlink, Route};
 use ferrule_pci::{Function, Sysfs, device_info, is_userspace_driver};
 
 use super::Card;
+use super::namespaces::{self, Stacked};
 
 /// The host's use of its links.
 struct Usage {
     links: Vec<Link>,
     addresses: Vec<(u32, IpAddr)>,
     routes: Vec<Route>,
+    elsewhere: Vec<Stacked>,
 }
 
 /// Fails, saying why, unless a run may take these ports.
 pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
-    let usage = Usage::read(&card.host)?;
-    usage.ensure_idle(&card.link()?)?;
+    if let Some(peer) = peer {
+        ensure!(peer.index != card.index, "the peer must be another port than {}", peer.name);
+    }
+    ensure_unused(card, peer)?;
     card.ensure_sriov()?;
-    ensure_vfs_idle(card)?;
     for (vf, link) in card.vf_links()? {
         let (address, driver) = (vf.address(), vf.driver()?.unwrap_or("no driver".into()));
         ensure!(link.is_some(), "VF {address} has {driver}; bind it to its network driver");
@@ -31,22 +34,32 @@ pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
 
     let Some(peer) = peer else { return Ok(()) };
     let name = &peer.name;
-    ensure!(peer.index != card.index, "the peer must be another port than {name}");
     // A virtual link would be destroyed with the namespace that it is moved to.
     let physical = peer.kind.is_none() && peer.link_type == Link::ETHERNET;
     ensure!(physical, "the peer {name} is not a physical Ethernet port");
-    usage.ensure_idle(peer)?;
     if let Some(function) = Sysfs::default().function_of_netdev(name)? {
         let is_own_vf = function.pf()?.is_some_and(|pf| pf.address() == card.function.address());
         ensure!(!is_own_vf, "the peer {name} is a VF of {}, so no cable is between", card.name);
-        ensure_vfs_idle(&Card::named(name)?)?;
+    }
+    Ok(())
+}
+
+/// Fails if anything depends on the PF, the peer or a VF of either. Both a run and the recovery
+/// from one must pass this before they change a port.
+pub(super) fn ensure_unused(card: &Card, peer: Option<&Link>) -> Result<()> {
+    let usage = Usage::read(&card.host, Path::new("/proc"))?;
+    usage.ensure_idle(&card.link()?)?;
+    ensure_vfs_idle(card, &usage)?;
+    let Some(peer) = peer else { return Ok(()) };
+    usage.ensure_idle(peer)?;
+    if Sysfs::default().function_of_netdev(&peer.name)?.is_some() {
+        ensure_vfs_idle(&Card::named(&peer.name)?, &usage)?;
     }
     Ok(())
 }
 
 /// Fails if a pod, a process, the host or the kubelet has any of the card's VFs.
-pub(super) fn ensure_vfs_idle(card: &Card) -> Result<()> {
-    let usage = Usage::read(&card.host)?;
+fn ensure_vfs_idle(card: &Card, usage: &Usage) -> Result<()> {
     let offered = device_info::plugin_files(Path::new(device_info::PLUGIN_DIR))?;
     for (vf, link) in card.vf_links()? {
         let used = match (offered.iter().find(|(address, _)| *address == vf.address()), &link) {
@@ -77,14 +90,17 @@ fn hidden_user(vf: &Function) -> Result<Option<String>> {
 }
 
 impl Usage {
-    fn read(host: &Netlink) -> Result<Self> {
+    fn read(host: &Netlink, proc: &Path) -> Result<Self> {
         let addresses = host.addresses()?.into_iter().map(|a| (a.link, a.address.addr())).collect();
-        Ok(Self { links: host.links()?, addresses, routes: host.routes()? })
+        let elsewhere = namespaces::stacked_links(proc)?;
+        Ok(Self { links: host.links()?, addresses, routes: host.routes()?, elsewhere })
     }
 
     fn ensure_idle(&self, link: &Link) -> Result<()> {
         match self.of(link) {
-            Some(usage) => bail!("{} {usage}; name a port that nothing uses", link.name),
+            Some(usage) => {
+                bail!("{} {usage}; hwtests changes only ports that nothing uses", link.name)
+            }
             None => Ok(()),
         }
     }
@@ -103,6 +119,9 @@ impl Usage {
         if let Some(upper) = self.links.iter().find(above) {
             return Some(format!("lies under {}", upper.name));
         }
+        if let Some(upper) = self.elsewhere.iter().find(|upper| upper.parent == link.index) {
+            return Some(format!("lies under {} in {}", upper.name, upper.netns.display()));
+        }
         let addresses = self.addresses.iter().filter(|(index, _)| *index == link.index);
         if let Some(address) = addresses.map(|&(_, ip)| ip).find(|&ip| !automatic(ip)) {
             return Some(format!("has the address {address}"));
@@ -114,7 +133,52 @@ impl Usage {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::os::fd::{AsFd, AsRawFd};
+    use std::os::unix::fs::symlink;
+    use std::process::Command;
+
+    use ferrule_link::{LinkChange, Netns};
+
     use super::*;
+
+    #[test]
+    fn a_macvlan_in_a_pod_is_a_use_of_its_parent_and_a_veth_peer_is_none() {
+        let [home, pod] = [(); 2].map(|()| Netns::anonymous().expect("this test needs root"));
+        let host = Netlink::open_in(&home).unwrap();
+        let give_away = |name| {
+            let index = host.link_by_name(name).unwrap().index;
+            host.set_link(index, LinkChange::new().netns(&pod)).unwrap();
+        };
+        host.add_veth("port", "far").unwrap();
+        give_away("far");
+        let port = host.link_by_name("port").unwrap();
+
+        // A /proc that shows only this test's pod, first by a process and then by a mount.
+        let proc = tempfile::tempdir().unwrap();
+        let at = |path| proc.path().join(path);
+        let handle = format!("/proc/self/fd/{}", pod.as_fd().as_raw_fd());
+        for dir in ["7/ns", "8", "thread-self"] {
+            fs::create_dir_all(at(dir)).unwrap();
+        }
+        fs::write(at("thread-self/mountinfo"), "").unwrap();
+        symlink(&handle, at("7/ns/net")).unwrap();
+        let usage = || Usage::read(&host, proc.path()).unwrap().of(&port);
+        assert_eq!(usage(), None);
+
+        let arguments = "link add link port name net1 type macvlan".split(' ');
+        assert!(
+            home.run(|| Command::new("ip").args(arguments).status()).unwrap().unwrap().success()
+        );
+        give_away("net1");
+        assert_eq!(usage(), Some(format!("lies under net1 in {}", at("7/ns/net").display())));
+
+        fs::rename(at("7/ns/net"), at("a pod")).unwrap();
+        assert_eq!(usage(), None);
+        let mount = format!("9 1 0:4 net:[1] {}\\040pod rw - nsfs nsfs rw\n", at("a").display());
+        fs::write(at("thread-self/mountinfo"), mount).unwrap();
+        assert_eq!(usage(), Some(format!("lies under net1 in {}", at("a pod").display())));
+    }
 
     #[test]
     fn any_use_of_a_link_but_link_local_ipv6_is_named() {
@@ -139,6 +203,7 @@ mod tests {
                 route("10.1.0.0/16", 6),
                 route("::/0", 7),
             ],
+            elsewhere: Vec::new(),
         };
         let found: Vec<_> = usage.links[..7].iter().map(|link| usage.of(link)).collect();
         let expected = [

@@ -64,11 +64,15 @@ impl Journal {
         let Some(text) = files::read(Path::new(PATH), MAX_BYTES)? else { return Ok(false) };
         let entry: Entry = serde_json::from_slice(&text).with_context(unrestored)?;
         terminal::status(&format!("Restoring {} after a run that did not finish.", entry.pf));
-        // The dead run's namespaces let go of their VFs in the background. One that is still
-        // in use after that has a new owner, whose settings must stay.
         let card = Card::at(entry.pf).with_context(unrestored)?;
-        poll(entry.settle, || anyhow::Ok(guard::ensure_vfs_idle(&card).is_ok()))?;
-        guard::ensure_vfs_idle(&card).with_context(unrestored)?;
+        let ensure_unused = || {
+            let peer = entry.peer.as_ref().map(|peer| find_peer(&card.host, peer)).transpose()?;
+            guard::ensure_unused(&card, peer.as_ref())
+        };
+        // The dead run's namespaces let go of their links in the background. One that is still
+        // in use after that has a new owner, whose settings must stay.
+        poll(entry.settle, || anyhow::Ok(ensure_unused().is_ok()))?;
+        ensure_unused().with_context(unrestored)?;
         self.undo(&entry).map(|()| true)
     }
 
@@ -94,9 +98,16 @@ impl Journal {
 
 fn restore_peer(peer: &Netdev, limit: Duration) -> Result<()> {
     let host = Netlink::open()?;
-    poll(limit, || anyhow::Ok(host.link_by_name(&peer.name).is_ok()))?;
-    let restored = host.link_by_name(&peer.name).and_then(|link| peer.apply(&host, &link));
-    restored.with_context(|| format!("the peer {}", peer.name))
+    poll(limit, || anyhow::Ok(find_peer(&host, peer).is_ok()))?;
+    peer.apply(&host, &find_peer(&host, peer)?).with_context(|| format!("the peer {}", peer.name))
+}
+
+/// A run never changes the peer's MAC, so a link of its name with another is someone else's.
+fn find_peer(host: &Netlink, peer: &Netdev) -> Result<Link> {
+    let Netdev { name, mac, .. } = peer;
+    let link = host.link_by_name(name).with_context(|| format!("the peer {name}"))?;
+    ensure!(link.mac == Some(mac.0), "{name} is no longer the peer, whose MAC was {mac}");
+    Ok(link)
 }
 
 fn unrestored() -> String {
@@ -105,7 +116,23 @@ fn unrestored() -> String {
 
 #[cfg(test)]
 mod tests {
+    use ferrule_link::Netns;
+
     use super::*;
+
+    #[test]
+    fn a_link_that_has_taken_the_peers_name_is_not_restored() {
+        let host = Netlink::open_in(&Netns::anonymous().expect("this test needs root")).unwrap();
+        host.add_veth("eth1", "far").unwrap();
+        let link = host.link_by_name("eth1").unwrap();
+        let peer = Netdev::from(&link);
+        assert_eq!(find_peer(&host, &peer).unwrap(), link);
+
+        host.delete_link(link.index).unwrap();
+        host.add_veth("eth1", "far").unwrap();
+        let error = find_peer(&host, &peer).unwrap_err().to_string();
+        assert_eq!(error, format!("eth1 is no longer the peer, whose MAC was {}", peer.mac));
+    }
 
     /// A newer hwtests must be able to restore what an older one left.
     #[test]

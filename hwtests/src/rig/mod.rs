@@ -5,6 +5,7 @@ mod guard;
 mod inventory;
 mod journal;
 mod kernel_log;
+mod namespaces;
 mod peer;
 mod restore;
 mod sandbox;
