@@ -44,6 +44,10 @@ pub(super) fn restore(t: &Trial) -> Step {
     drop(port);
     let made: Vec<_> =
         made.into_iter().filter_map(|(what, done)| done.ok().map(|()| what)).collect();
+    if made.is_empty() {
+        t.note("the workload's changes", "not tested: the driver refuses each");
+        return Ok(());
+    }
     t.note("the workload changed", made.join(", "));
     pod.del("DEL succeeds after the workload's changes")?;
     t.pristine("DEL undoes the workload's changes")
@@ -87,7 +91,6 @@ pub(super) fn rollback(t: &Trial) -> Step {
 pub(super) fn crash(t: &Trial) -> Step {
     let config = all_settings(t)?.addressed();
     let mut pod = t.attach(0, &config)?;
-    let add_time = Duration::from_secs_f64(t.attach_times()[0] / 1000.0);
     pod.lose_namespace()?;
     pod.del("DEL succeeds with the namespace gone")?;
     t.pristine("DEL restores a VF whose namespace is gone")?;
@@ -95,26 +98,35 @@ pub(super) fn crash(t: &Trial) -> Step {
     drop(pod);
     t.reset()?;
 
-    killed_adds(t, &config, add_time)?;
-    late_del(t, &config)
+    let hits = killed_adds(t, &config)?;
+    late_del(t, &config)?;
+    match hits {
+        0 => Err(Stop::Skip("every ADD ended before its kill; raise --kills".into())),
+        _ => Ok(()),
+    }
 }
 
-/// Kills ADD at moments spread over the time that a whole one takes.
-fn killed_adds(t: &Trial, config: &Config, add_time: Duration) -> Step {
+/// Kills ADD at moments spread over the time that a whole one takes. Gives how many came in time.
+fn killed_adds(t: &Trial, config: &Config) -> Step<u32> {
     let (kills, mut hits) = (t.options.kills, 0);
     for kill in 1..=kills {
+        // The fastest so far, since the first may have been slow for cold caches.
+        let fastest = t.attach_times().into_iter().reduce(f64::min).unwrap_or_default();
         let mut pod = t.pod(0, config)?;
-        let reply = pod.add_within(add_time * kill / (kills + 1))?;
-        hits += u32::from(matches!(reply, Reply::Killed(_)));
-        pod.del("DEL succeeds after a killed ADD")?;
+        let reply =
+            pod.add_within(Duration::from_secs_f64(fastest / 1000.0) * kill / (kills + 1))?;
+        let was_killed = matches!(reply, Reply::Killed(_));
+        hits += u32::from(was_killed);
+        let add = if was_killed { "a killed ADD" } else { "an ADD that ended before its kill" };
+        pod.del(format!("DEL succeeds after {add}"))?;
         drop(pod);
         // A runtime removes the namespace after DEL, which frees a VF that is still inside.
         t.within(t.options.settle(), || Ok(t.card.all_vfs_on_host()?))?;
-        t.pristine("DEL undoes a killed ADD")?;
+        t.pristine(format!("DEL undoes {add}"))?;
         t.reset()?;
     }
     t.note("kills that came before ADD's end", format!("{hits} of {kills}"));
-    Ok(())
+    Ok(hits)
 }
 
 /// The kubelet may give a VF to a new pod before the old one's DEL.

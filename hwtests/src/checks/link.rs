@@ -32,7 +32,7 @@ pub(super) fn link_state(t: &Trial) -> Step {
     let disabled = t.attach(0, &state(VfLinkState::Disable))?;
     let (port, auto) = (disabled.port()?, t.tenant(1, &state(VfLinkState::Auto))?);
     expect_carrier("disable: no carrier while the PF has one", &port, false)?;
-    t.blocked("disable: nothing leaves", port.to(peer), auto.to(peer))?;
+    t.cut_off("disable: nothing leaves", port.to(peer), auto.to(peer))?;
     t.passes("auto: frames come in while the PF has carrier", peer.to(&auto))?;
     drop((port, disabled));
 

@@ -1,5 +1,6 @@
 //! Many attachments: at once, beside a busy pod, and one after another.
 
+use std::net::IpAddr;
 use std::{panic, thread};
 
 use super::VLAN;
@@ -25,12 +26,10 @@ pub(super) fn parallel_add(t: &Trial) -> Step {
     t.expect("every ADD succeeds", errors.is_empty(), observed);
     (0..t.vf_count()).try_for_each(|vf| t.read_back(vf, &config, ""))?;
 
-    let mut addresses: Vec<_> = pods.iter().flat_map(|pod| &pod.addresses).collect();
-    let given = addresses.len();
-    addresses.sort();
-    addresses.dedup();
-    let observed = format!("{} different among {given}", addresses.len());
-    t.expect("no address is given twice", addresses.len() == given, observed);
+    let given: Vec<_> = pods.iter().map(|pod| &pod.addresses[..]).collect();
+    let own = with_own_addresses(&given);
+    let claim = "each pod has an IPv4 and an IPv6 address of its own";
+    t.expect(claim, own == pods.len(), format!("{own} of {}", pods.len()));
     note_times(t);
 
     at_once(pods, |mut pod| pod.del("every DEL succeeds"))?;
@@ -86,6 +85,15 @@ pub(super) fn churn_soak(t: &Trial) -> Step {
     Ok(())
 }
 
+/// How many pods have both families, and no address that was given twice.
+fn with_own_addresses(pods: &[&[IpAddr]]) -> usize {
+    let all = pods.concat();
+    let is_unique = |address| all.iter().filter(|&other| other == address).count() == 1;
+    let is_served =
+        |own: &&&[IpAddr]| own.iter().any(IpAddr::is_ipv4) && own.iter().any(IpAddr::is_ipv6);
+    pods.iter().filter(is_served).filter(|own| own.iter().all(is_unique)).count()
+}
+
 fn note_times(t: &Trial) {
     let times = t.attach_times();
     if let Some((p50, p99)) = percentile(&times, 50).zip(percentile(&times, 99)) {
@@ -105,4 +113,19 @@ fn at_once<I: Send, T: Send>(
         };
         threads.into_iter().map(join).collect()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_with_no_address_or_a_shared_one_is_not_counted() {
+        let [a4, b4, a6, b6] =
+            ["198.18.0.2", "198.18.0.3", "2001:2::2", "2001:2::3"].map(|ip| ip.parse().unwrap());
+        assert_eq!(with_own_addresses(&[&[a4, a6], &[b4, b6]]), 2);
+        assert_eq!(with_own_addresses(&[&[], &[]]), 0);
+        assert_eq!(with_own_addresses(&[&[a4, a6], &[b4]]), 1);
+        assert_eq!(with_own_addresses(&[&[a4, a6], &[b4, a6]]), 0);
+    }
 }

@@ -87,6 +87,18 @@ mod tests {
         }
     }
 
+    /// Labs keep these in claims files and compare reports by them.
+    #[test]
+    fn no_released_id_goes_away() {
+        let released = "preflight vf-create vf-table discovery allocate basic-traffic vf-to-vf mac
+            mac-zero-swap vlan vlan-isolation vlan-qos qinq guest-vlan spoofchk trust-mac
+            promiscuous multicast link-state max-rate mtu announce counters restore rollback
+            crash-cleanup parallel-add bystander churn-soak pf-flap-reset kernel-log vfio-settings";
+        for id in released.split_whitespace() {
+            assert_eq!(ids(named(id)), id);
+        }
+    }
+
     #[test]
     fn claims_are_read_as_people_save_them() {
         let read = |text: &str| ids(parse_claims(text.as_bytes()));

@@ -39,12 +39,17 @@ pub(super) fn isolation(t: &Trial) -> Step {
         )?;
     }
 
+    // A control from the peer shows only that the stranger hears, not that the pod can speak.
+    t.passes("the pod reaches a VF on its own VLAN", pod.to(&friend))?;
     let its_vlan = || peer.to(&stranger).tag(OTHER_TAG);
     t.blocked("the pod cannot reach that VF", pod.to(&stranger), its_vlan())?;
     t.blocked("nor by tagging for itself", pod.to(&stranger).tag(OTHER_TAG), its_vlan())?;
-    // A card may drop such a frame, retag it, or put the port's tag outside the pod's.
+
+    // From another VF, since a card may have stopped the first for tagging. It may drop such a
+    // frame, retag it, or put the port's tag outside the pod's.
+    t.arrives("a pod's plain frames leave on its own VLAN", friend.to(peer), &[TAG])?;
     let claim = "its own tag is never outermost on the wire";
-    t.judge_beside(claim, pod.to(peer).tag(OTHER_TAG), friend.to(peer), |series| {
+    t.judge_beside(claim, friend.to(peer).tag(OTHER_TAG), stranger.to(peer), |series| {
         series
             .arrived
             .values()

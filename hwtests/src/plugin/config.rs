@@ -57,13 +57,17 @@ impl Config {
         Self { addresses: 1, ..self }
     }
 
+    pub(crate) fn is_addressed(&self) -> bool {
+        self.addresses > 0
+    }
+
     pub(crate) fn json(&self, device: PciAddress, block: u16) -> Value {
         let mut config =
             json!({"cniVersion": "1.0.0", "name": NETWORK, "type": "sriov", "deviceID": device});
         for (key, value) in self.settings.iter().flat_map(|&setting| keys(setting)) {
             config[key] = value;
         }
-        if self.addresses > 0 {
+        if self.is_addressed() {
             let first = block % 63 * Self::BLOCK + 2;
             let ends = [first, first + self.addresses - 1];
             let v4 = ends.map(|n| json!(Ipv4Addr::from_bits(0xc612_0000 | u32::from(n))));

@@ -1,6 +1,7 @@
 //! One check's turn on the rig: what it can do, and the evidence that it leaves.
 
 mod pod;
+mod series;
 mod traffic;
 mod verdict;
 

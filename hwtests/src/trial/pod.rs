@@ -81,6 +81,10 @@ impl Trial<'_> {
             self.expect_at(Stage::Accepted, describe(setting), true, "ADD succeeded");
         }
         self.read_back(vf, config, "")?;
+        // Otherwise a later "no lease is left" would hold for a plugin that frees none.
+        if config.is_addressed() && count_leases()? == 0 {
+            return Err(Stop::Fail(format!("ADD took no lease in its dataDir, {LEASE_DIR}")));
+        }
         Ok(pod)
     }
 

@@ -1,6 +1,5 @@
 //! Claims about frames. The only way to claim that nothing arrived is beside a control that did.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::{Arc, mpsc};
@@ -10,9 +9,10 @@ use std::{panic, thread};
 use anyhow::anyhow;
 use ferrule_link::Netns;
 
+use super::series::Series;
 use super::{Step, Stop, Trial};
 use crate::report::Stage;
-use crate::wire::{BROADCAST, Flow, Mark, Packet, Port, Tag};
+use crate::wire::{BROADCAST, Flow, Packet, Port, Tag};
 
 /// How long a frame that should arrive is waited for.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
@@ -22,28 +22,6 @@ const KNOCK_INTERVAL: Duration = Duration::from_millis(50);
 const LINGER: Duration = Duration::from_millis(20);
 /// How many frames of a port a check's capture keeps.
 const MAX_CAPTURE: usize = 5000;
-
-/// Numbered frames, and those of them that have arrived.
-pub(crate) struct Series {
-    id: u32,
-    pub sent: u32,
-    pub arrived: BTreeMap<u32, Packet>,
-}
-
-impl Series {
-    fn next_mark(&mut self) -> Mark {
-        self.sent += 1;
-        Mark { series: self.id, number: self.sent }
-    }
-
-    pub(crate) fn is_whole(&self) -> bool {
-        self.arrived.len() == self.sent as usize
-    }
-
-    fn tally(&self) -> String {
-        format!("{} of {} arrived", self.arrived.len(), self.sent)
-    }
-}
 
 impl Trial<'_> {
     /// The far end of the cable, once a frame from the PF itself has reached it. Without that
@@ -112,6 +90,11 @@ impl Trial<'_> {
         self.judge_beside(claim, flow, control, |series| series.arrived.is_empty())
     }
 
+    /// The same for a sender that is meant to be cut off, so that its link may refuse the frames.
+    pub(crate) fn cut_off(&self, claim: impl Display, flow: Flow, control: Flow) -> Step {
+        self.send_beside(claim, &flow, &control, |series| Ok(series.arrived.is_empty()))
+    }
+
     /// Expects frames that a filter has just been opened for, which a card does in its own time.
     pub(crate) fn admitted(&self, claim: impl Display, flow: Flow, control: Flow) -> Step {
         self.opens(&flow, self.options.reaction())?;
@@ -126,11 +109,24 @@ impl Trial<'_> {
         control: Flow,
         holds: impl FnOnce(&Series) -> bool,
     ) -> Step {
+        self.send_beside(claim, &flow, &control, |series| {
+            series.ensure_sent(flow.from)?;
+            Ok(holds(series))
+        })
+    }
+
+    fn send_beside(
+        &self,
+        claim: impl Display,
+        flow: &Flow,
+        control: &Flow,
+        holds: impl FnOnce(&Series) -> Step<bool>,
+    ) -> Step {
         assert!(std::ptr::eq(flow.to, control.to), "a control must end where its flow does");
-        let limit = if self.opens(&control, PATIENCE)? { PATIENCE } else { LINGER };
+        let limit = if self.opens(control, PATIENCE)? { PATIENCE } else { LINGER };
         let (mut suspects, mut controls) = (self.series(), self.series());
-        self.send(&flow, &mut suspects, self.options.frames)?;
-        self.send(&control, &mut controls, self.options.frames)?;
+        self.send(flow, &mut suspects, self.options.frames)?;
+        self.send(control, &mut controls, self.options.frames)?;
         self.gather(flow.to, &mut [&mut controls, &mut suspects], limit)?;
         self.gather(flow.to, &mut [&mut suspects], LINGER)?;
         if !controls.is_whole() {
@@ -140,7 +136,7 @@ impl Trial<'_> {
         }
         let observed =
             format!("{} ({}); control: {}", suspects.tally(), flow.route(), controls.tally());
-        self.expect(claim, holds(&suspects), observed);
+        self.expect(claim, holds(&suspects)?, observed);
         Ok(())
     }
 
@@ -212,7 +208,7 @@ impl Trial<'_> {
             exchange(&mut series, 0);
             Ok(series.is_whole())
         })?;
-        self.gather(flow.to, &mut [&mut Series { arrived: BTreeMap::new(), ..series }], LINGER)?;
+        self.gather(flow.to, &mut [&mut series.awaited_again()], LINGER)?;
         let observed = format!("{} at {to} ({})", series.tally(), flow.route());
         self.expect(claim, series.is_whole(), observed);
         Ok(first)
@@ -233,15 +229,12 @@ impl Trial<'_> {
     }
 
     fn series(&self) -> Series {
-        Series { id: self.next_serial(), sent: 0, arrived: BTreeMap::new() }
+        Series::new(self.next_serial())
     }
 
-    /// A frame that the link does not take counts as lost.
     fn send(&self, flow: &Flow, series: &mut Series, count: u32) -> Step {
         for _ in 0..count {
-            let frame = flow.frame.bytes(series.next_mark());
-            let packet = Packet::now(frame.clone());
-            if flow.from.send(&frame)? {
+            if let Some(packet) = series.send(flow)? {
                 self.capture(flow.from, &packet);
             }
         }

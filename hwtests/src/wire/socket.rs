@@ -58,7 +58,9 @@ impl PacketSocket {
 
     /// Whether the link took the frame. One that is down or full does not.
     pub(super) fn send(&self, frame: &[u8]) -> io::Result<bool> {
-        match rustix::net::send(&self.fd, frame, SendFlags::empty()) {
+        let send = || rustix::net::send(&self.fd, frame, SendFlags::empty());
+        // The socket keeps the news that its link went down for the next call, however late.
+        match send().or_else(|errno| if errno == Errno::NETDOWN { send() } else { Err(errno) }) {
             Ok(_) => Ok(true),
             Err(Errno::NETDOWN | Errno::NOBUFS | Errno::AGAIN | Errno::INTR) => Ok(false),
             Err(errno) => Err(errno.into()),

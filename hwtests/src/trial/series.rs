@@ -1,0 +1,102 @@
+//! Numbered frames, and what became of them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use crate::wire::{Flow, Mark, Packet, Port};
+
+pub(crate) struct Series {
+    pub(super) id: u32,
+    /// How many were offered to the link.
+    count: u32,
+    /// How many of those it did not take. They count as lost, and never as filtered.
+    unsent: u32,
+    pub arrived: BTreeMap<u32, Packet>,
+}
+
+impl Series {
+    pub(super) fn new(id: u32) -> Self {
+        Self { id, count: 0, unsent: 0, arrived: BTreeMap::new() }
+    }
+
+    /// The same frames with none arrived yet, for a second listener.
+    pub(super) fn awaited_again(&self) -> Self {
+        Self { arrived: BTreeMap::new(), ..*self }
+    }
+
+    pub(super) fn next_mark(&mut self) -> Mark {
+        self.count += 1;
+        Mark { series: self.id, number: self.count }
+    }
+
+    /// Sends the next frame, and gives it if the link took it.
+    pub(super) fn send(&mut self, flow: &Flow) -> Result<Option<Packet>> {
+        let frame = flow.frame.bytes(self.next_mark());
+        let packet = Packet::now(frame.clone());
+        let taken = flow.from.send(&frame)?;
+        self.unsent += u32::from(!taken);
+        Ok(taken.then_some(packet))
+    }
+
+    /// Fails unless each frame was handed to a live link. Only then is its absence the card's doing.
+    pub(super) fn ensure_sent(&self, from: &Port) -> Result<()> {
+        let (Self { count, unsent, .. }, port) = (self, &from.label);
+        ensure!(*unsent == 0, "{port} could not send {unsent} of {count} test frames");
+        // With no carrier the kernel may drop a frame and yet report success.
+        let link = from.link()?;
+        ensure!(link.carrier && link.running, "{port} had no carrier for its test frames");
+        Ok(())
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.arrived.len() == self.count as usize
+    }
+
+    pub(super) fn tally(&self) -> String {
+        let tally = format!("{} of {} arrived", self.arrived.len(), self.count);
+        match self.unsent {
+            0 => tally,
+            unsent => format!("{tally}, {unsent} could not be sent"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use ferrule_link::{LinkChange, Netlink, Netns};
+
+    use super::*;
+    use crate::wait::poll;
+
+    #[test]
+    fn frames_that_never_left_are_no_evidence_of_a_filter() {
+        let netns = Arc::new(Netns::anonymous().expect("this test needs root"));
+        Netlink::open_in(&netns).unwrap().add_veth("near", "far").unwrap();
+        let [near, far] =
+            ["near", "far"].map(|name| Port::open(name, netns.clone(), name).unwrap());
+        let send_one = || {
+            let mut series = Series::new(1);
+            series.send(&near.to(&far)).unwrap();
+            series
+        };
+        let doubt = |series: &Series| series.ensure_sent(&near).err().map(|e| e.to_string());
+
+        let refused = send_one();
+        assert_eq!(refused.tally(), "0 of 1 arrived, 1 could not be sent");
+        assert_eq!(doubt(&refused).unwrap(), "near could not send 1 of 1 test frames");
+
+        for port in [&near, &far] {
+            port.change(LinkChange::new().up(true)).unwrap();
+        }
+        assert!(poll(Duration::from_secs(10), || near.link().map(|link| link.running)).unwrap());
+        let taken = send_one();
+        assert_eq!(doubt(&taken), None);
+
+        far.change(LinkChange::new().up(false)).unwrap();
+        assert_eq!(doubt(&taken).unwrap(), "near had no carrier for its test frames");
+    }
+}
