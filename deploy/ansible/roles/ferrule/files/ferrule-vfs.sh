@@ -4,6 +4,8 @@
 set -euo pipefail
 shopt -s nullglob
 list=$1 patience=${2:-0}
+# A file for each VF that this script has bound since boot, with the driver's name in it.
+bound=/run/ferrule-vfs
 
 fail() {
     echo "ferrule-vfs: $*" >&2
@@ -12,49 +14,92 @@ fail() {
 
 name_of() { basename "$(readlink -f "$1")"; }
 
+# Prints the parent's index for each macvlan, VLAN and the like in other network namespaces.
+# Nothing shows them at the parent. A veth names its other end in the same way.
+foreign_parents() {
+    local netns
+    { stat -L -c '%i %n' /run/netns/* /proc/[0-9]*/ns/net 2>/dev/null || true; } | sort -nu |
+        while read -r _ netns; do
+            [ "$netns" -ef /proc/self/ns/net ] || nsenter --net="$netns" ip -oneline -details link show 2>/dev/null || true
+        done | sed -nE '/ (veth|netkit) /d; s/^[0-9]+: [^ ]+@if([0-9]+): .*/\1/p'
+}
+
 # Fails if a pod, a virtual machine or the node itself uses the VF at the sysfs path $1.
 require_idle() {
-    local address netns netdev user='' netdevs=("$1"/net/*) uppers=("$1"/net/*/upper_*)
+    local address netns netdev uio user='' netdevs=("$1"/net/*) uppers=("$1"/net/*/upper_*)
     address=$(name_of "$1")
     netns=$(cat "/var/lib/cni/sriov/pci/$address" 2>/dev/null) || true
     [ ! -e "$netns" ] || user="a pod"
     [ ! -d "$1/net" ] || [ -n "${netdevs[*]}" ] || user="another network namespace"
     # vfio enables a device for as long as a process has it open.
     [[ $(name_of "$1/driver") != *vfio* || $(<"$1/enable") == 0 ]] || user="a process, through vfio"
+    for uio in "$1"/uio/*; do
+        [ -z "$(find /proc/[0-9]*/fd -lname "/dev/${uio##*/}" -print -quit 2>/dev/null)" ] || user="a process, through uio"
+    done
     [ -z "${uppers[*]}" ] || user="a bond, bridge or VLAN of the node"
     for netdev in "${netdevs[@]}"; do
         [ -z "$(ip -oneline address show dev "${netdev##*/}" scope global)" ] || user="the node, which has an address on it"
+        # Once for each PF, since it asks every pod.
+        : "${parents=$(foreign_parents)}"
+        ! grep -qxFf "$netdev/ifindex" <<<"$parents" || user="a macvlan or VLAN in another network namespace"
     done
     [ -z "$user" ] || fail "VF $address is in use by $user; free it and run this again, or reboot"
 }
 
-# bind PF_PATH VF_NUMBER DRIVER
+# probe VF_PATH [DRIVER]: offers the VF to that driver alone, else to its default one.
+probe() {
+    local address
+    address=$(name_of "$1")
+    echo "${2:-}" >"$1/driver_override"
+    [ ! -e "$1/driver" ] || echo "$address" >"$1/driver/unbind"
+    echo "$address" >/sys/bus/pci/drivers_probe || true
+}
+
+# Gives the VF at the sysfs path $1 its default driver, if its present one is this script's doing.
+release() {
+    local address
+    address=$(name_of "$1")
+    [ -e "$bound/$address" ] || return 0
+    if [ "$(<"$1/driver_override")" = "$(<"$bound/$address")" ]; then
+        require_idle "$1"
+        probe "$1"
+        echo "gave $address its default driver"
+    fi
+    rm "$bound/$address"
+}
+
+# bind PF_PATH VF_NUMBER DRIVER IS_NEW
 bind() {
     local vf=$1/virtfn$2 driver=$3 address
     [ -e "$vf" ] || fail "$(name_of "$1") has no VF $2; they are numbered from 0"
     [ "$(name_of "$vf/driver")" != "$driver" ] || return 0
-    require_idle "$vf"
+    # No one has a VF that was just made, whatever a record from before the boot says.
+    "$4" || require_idle "$vf"
     address=$(name_of "$vf")
     [ -d "/sys/bus/pci/drivers/$driver" ] || modprobe -- "$driver"
     if [ "$driver" = vfio-pci ] && [ ! -e "$vf/iommu_group" ] &&
         ! grep -qs Y /sys/module/vfio/parameters/enable_unsafe_noiommu_mode; then
         fail "vfio-pci needs an IOMMU for $address; turn it on in the firmware and on the kernel's command line"
     fi
-    echo "$driver" >"$vf/driver_override"
-    [ ! -e "$vf/driver" ] || echo "$address" >"$vf/driver/unbind"
-    echo "$address" >/sys/bus/pci/drivers_probe || true
+    probe "$vf" "$driver"
     if [ "$(name_of "$vf/driver")" != "$driver" ]; then
-        echo >"$vf/driver_override"
-        echo "$address" >/sys/bus/pci/drivers_probe
+        probe "$vf"
         fail "$driver refused $address, which has its default driver again; see dmesg"
     fi
+    mkdir -p "$bound"
+    echo "$driver" >"$bound/$address"
     echo "bound $address to $driver"
 }
 
 # configure PF VF_COUNT [VF_NUMBER=DRIVER]...
 configure() {
-    local name=$1 count=${2:-} pf=/sys/class/net/$1/device present total item
+    local name=$1 count=${2:-} pf=/sys/class/net/$1/device present total item is_new=false
+    local -A wanted=()
     [[ $count =~ ^(0|[1-9][0-9]*)$ ]] || fail "$name: '$count' is no count of VFs"
+    for item in "${@:3}"; do
+        [[ $item =~ ^(0|[1-9][0-9]*)=. ]] || fail "$name: '$item' is not VF_NUMBER=DRIVER"
+        [ "${wanted[${item%%=*}]:=$item}" = "$item" ] || fail "$name: VF ${item%%=*} is listed under two drivers"
+    done
     [[ $name != *:*:* ]] || pf=/sys/bus/pci/devices/${name,,}
     # At boot the driver may still be probing, or udev renaming.
     until [ -e "$pf/driver" ] || [ $SECONDS -ge "$patience" ]; do sleep 0.5; done
@@ -76,8 +121,10 @@ configure() {
         echo 0 >"$pf/sriov_numvfs"
         echo "$count" >"$pf/sriov_numvfs" || fail "$name refused $count VFs; see dmesg"
         echo "gave $name $count VFs"
+        is_new=true
     fi
-    for item in "${@:3}"; do bind "$pf" "${item%%=*}" "${item#*=}"; done
+    for item in "${@:3}"; do bind "$pf" "${item%%=*}" "${item#*=}" $is_new; done
+    for item in "$pf"/virtfn*; do [ -n "${wanted[${item##*virtfn}]:-}" ] || release "$item"; done
 }
 
 # One bad port must not cost the others their VFs.

@@ -17,7 +17,9 @@ argument_specs:
             type: int
             required: true
           drivers:
-            description: For each driver, the numbers of the VFs to bind to it. Other VFs are left alone.
+            description: >-
+              For each driver, the numbers of the VFs to bind to it. A VF that leaves the list gets its
+              default driver back. Those that the role never bound are left alone.
             type: dict
       ferrule_dhcp_daemon:
         description: Run the reference plugins' DHCP daemon, which the dhcp IPAM type needs.
