@@ -145,3 +145,24 @@ fn named(name: &str) -> ListParams {
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It has no volume: the node's folders and CRI-O's socket are in sight only from within.
+    #[test]
+    fn a_worker_keeps_all_that_it_needs_to_enter_the_node() {
+        let container = json!({
+            "name": "installer",
+            "env": [{"name": "FERRULE_ENTER_HOST", "value": "true"}],
+            "securityContext": {"privileged": true},
+        });
+        let spec = json!({"hostPID": true, "containers": [{"name": "device-plugin"}, container]});
+        let spec = &worker(&json!({"spec": spec}), &["uninstall"])["spec"];
+        assert_eq!(spec["hostPID"], true);
+        for key in ["env", "securityContext"] {
+            assert_eq!(spec["containers"][0][key], container[key]);
+        }
+    }
+}

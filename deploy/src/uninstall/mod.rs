@@ -3,6 +3,8 @@
 mod cluster;
 mod plan;
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
@@ -29,6 +31,10 @@ pub(crate) struct Uninstall {
     /// The API server, if not the one of the kubeconfig or the pod
     #[arg(long, value_name = "URL", requires = "all_nodes")]
     api_server: Option<String>,
+    /// If this exists, the runtime is CRI-O and the multus binary stays
+    #[arg(long, env = "FERRULE_CRIO_SOCKET", value_name = "FILE")]
+    #[arg(default_value = "/run/crio/crio.sock", conflicts_with = "all_nodes")]
+    crio_socket: PathBuf,
     #[command(flatten)]
     node: NodeArgs,
 }
@@ -47,11 +53,11 @@ impl Uninstall {
             eprintln!("this node can be uninstalled");
             return Ok(());
         }
-        block_on(hand_back(&node, self.force))
+        block_on(hand_back(&node, self.force, &self.crio_socket))
     }
 }
 
-async fn hand_back(node: &Node, force: bool) -> Result<()> {
+async fn hand_back(node: &Node, force: bool, crio_socket: &Path) -> Result<()> {
     let _folder = Takeover::begin(&node.paths.cni_conf_dir)?;
     // Anew, now that the installer can change nothing.
     let plan = Plan::make(&node.paths)?;
@@ -71,7 +77,7 @@ async fn hand_back(node: &Node, force: bool) -> Result<()> {
         plan.put_configs_back()?;
         return Err(error);
     }
-    plan.remove_the_rest()?;
+    plan.remove_the_rest(crio_socket)?;
     eprintln!("this node is back with its primary CNI");
     Ok(())
 }

@@ -15,7 +15,6 @@ use crate::paths::{KUBECONFIG, NODE_NAME, Paths};
 const BRAND: &[u8] = b"Ferrule";
 /// Several times the size of our binaries.
 const MAX_BINARY: usize = 32 << 20;
-const CRIO_SOCKET: &str = "/run/crio/crio.sock";
 
 pub(super) struct Plan<'a> {
     paths: &'a Paths,
@@ -76,7 +75,7 @@ impl<'a> Plan<'a> {
         self.configs.iter().try_for_each(|(path, bytes)| place::private(path, bytes).map(drop))
     }
 
-    pub(super) fn remove_the_rest(&self) -> Result<()> {
+    pub(super) fn remove_the_rest(&self, crio_socket: &Path) -> Result<()> {
         let paths = self.paths;
         for displaced in conf_dir::displaced(&paths.cni_conf_dir)? {
             if conf_dir::is_generated(&displaced.with_extension("")) {
@@ -91,7 +90,7 @@ impl<'a> Plan<'a> {
         let mut names = vec!["sriov"];
         // containerd sends DEL by the present config, but CRI-O by the one that it cached at ADD.
         // That names multus, which with no record passes the DEL on to the primary.
-        if Path::new(CRIO_SOCKET).exists() {
+        if crio_socket.exists() {
             eprintln!(
                 "the multus binary stays, since CRI-O deletes the pods that run now through it"
             );

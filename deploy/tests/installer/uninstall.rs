@@ -25,6 +25,17 @@ fn it_removes_only_our_files_and_the_running_installer_stands_down() {
 }
 
 #[test]
+fn under_cri_o_the_multus_binary_stays() {
+    let node = Node::new();
+    node.write(PRIMARY, flannel("0.3.1"));
+    node.start(&install("")).says("serving pods");
+    node.write("crio.sock", "");
+    node.succeeds("ferrule uninstall");
+    assert_eq!(node.list("conf"), ["10-flannel.conflist"]);
+    assert_eq!(node.list("bin"), ["multus"]);
+}
+
+#[test]
 fn a_hidden_primary_is_put_back_where_the_runtime_sees_it() {
     for (path, installer, flags) in [
         (PRIMARY, thin("--rename-conf-file"), ""),
