@@ -26,11 +26,12 @@ pub(crate) const DEFINITIONS: &str = "/apis/k8s.cni.cncf.io/v1/network-attachmen
 pub(crate) struct Api(kube::Client);
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Metadata {
     pub name: String,
     pub namespace: String,
     pub annotations: BTreeMap<String, String>,
+    pub deletion_timestamp: Option<String>,
 }
 
 impl std::fmt::Display for Metadata {

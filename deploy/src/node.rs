@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -127,6 +127,15 @@ impl Records {
 
 pub(crate) fn holds(sandbox: &Record, device: &Summary) -> bool {
     sandbox.container_id.as_str() == device.container_id
+}
+
+/// Whether the record shows that the sandbox's namespace has lost its path. A Go record may name
+/// none, or one under /proc that cannot be told from a later process's; those show nothing.
+pub(crate) fn is_gone(sandbox: &Record) -> bool {
+    let is_lost = |path: &Path| {
+        !path.exists() || sandbox.live_netns().is_none() && !path.starts_with("/proc")
+    };
+    sandbox.is_from_earlier_boot() || sandbox.netns().is_some_and(is_lost)
 }
 
 pub(crate) fn pod_name(sandbox: &Record) -> Option<String> {

@@ -56,7 +56,10 @@ impl Status {
             };
             // A whole PF, a VF inside a VM or a former owner's record gets a row of its own.
             let index = rows.iter().position(is_its).unwrap_or_else(|| {
-                rows.push(Row { device: attachment.device, ..Row::default() });
+                let device = attachment.device;
+                let driver =
+                    device.and_then(|at| node.sriov.sysfs.function(at).ok()?.driver().ok()?);
+                rows.push(Row { device, driver, ..Row::default() });
                 rows.len() - 1
             });
             rows[index].attach(attachment, &records);
@@ -103,8 +106,10 @@ impl Row {
             .map(|delegate| delegate.name.clone())
             .or_else(|| Some(attachment.network.clone()).filter(|name| !name.is_empty()));
         self.interface = Some(ifname.into());
-        // A VF with a userspace driver has no netdev to ask.
-        match attachment.netns.as_deref().and_then(|netns| in_pod(netns, ifname).ok()) {
+        // A VF with a userspace driver has no netdev to ask, and a former owner's path may be
+        // another pod's by now.
+        let netns = attachment.netns.as_deref().filter(|_| attachment.holds_device);
+        match netns.and_then(|netns| in_pod(netns, ifname).ok()) {
             Some((mac, addresses)) => (self.mac, self.addresses) = (mac, addresses),
             None => self.addresses = attachment.addresses.iter().map(ToString::to_string).collect(),
         }

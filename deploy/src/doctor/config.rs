@@ -9,7 +9,7 @@ use ferrule_ipam::{HOST_LOCAL, NODE_RANGES};
 use super::networks::{Known, Plugin};
 use super::report::{Finding, Findings};
 use crate::conf_dir::{self, CILIUM_FIX, Config};
-use crate::node::Node;
+use crate::node::{Node, Settings};
 
 const FLANNEL_SUBNET_FILE: &str = "/run/flannel/subnet.env";
 const MAX_SUBNET_FILE: usize = 64 << 10;
@@ -37,6 +37,12 @@ pub(super) fn order(node: &Node) -> Findings {
         let (first, multus) = (first.display(), multus.path.display());
         let message = format!("{first} sorts before {multus}, so new pods bypass multus");
         return problem(message, "rename or remove the former");
+    }
+    if let Err(error) = Settings::of(&multus) {
+        return problem(
+            format!("{error:#}"),
+            "correct that key, in the chart's multus value if it is there",
+        );
     }
     let delegates = node.settings.delegates.iter().flat_map(Network::from_json);
     if delegates.into_iter().any(|network| conf_dir::is_multus(&network)) {
@@ -116,4 +122,27 @@ pub(super) fn flannel(node: &Node, networks: &[Known]) -> Findings {
 
 fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
     if text.is_empty() { default } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+    use crate::node::NodeArgs;
+
+    #[test]
+    fn a_multus_config_with_a_key_of_the_wrong_type_is_a_problem() {
+        let dir = tempfile::tempdir().unwrap();
+        let findings = |config: &str| {
+            std::fs::write(dir.path().join("00-multus.conf"), config).unwrap();
+            let line = ["ferrule", "--cni-conf-dir", dir.path().to_str().unwrap()];
+            let matches = NodeArgs::augment_args(Command::new("ferrule")).get_matches_from(line);
+            let node = NodeArgs::from_arg_matches(&matches).unwrap().open().unwrap();
+            serde_json::to_string(&order(&node).unwrap()).unwrap()
+        };
+        assert_eq!(findings(r#"{"type": "multus", "namespaceIsolation": true}"#), "[]");
+        let found = findings(r#"{"type": "multus", "namespaceIsolation": "maybe"}"#);
+        assert!(found.contains("problem") && found.contains("namespaceIsolation"), "{found}");
+    }
 }

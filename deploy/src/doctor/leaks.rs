@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ferrule_cni::Request;
-use ferrule_ipam::Store;
+use ferrule_ipam::{Lease, Store};
 use ferrule_link::Netlink;
+use ferrule_multus::Record;
 use ferrule_pci::is_userspace_driver;
+use ferrule_sriov::Summary;
 
 use super::cluster::Cluster;
 use super::hardware::all_vfs;
 use super::networks::Known;
 use super::report::{Finding, Findings};
 use crate::api::Pod;
-use crate::node::{Node, Records, holds, owner, pod_name};
+use crate::node::{Node, Records, holds, is_gone, owner, pod_name};
 
 const REPAIR: &str = "ferrule doctor --repair";
 
@@ -30,9 +32,8 @@ pub(super) async fn check(
         Some(cluster) => cluster.pods_on(node_name).await.ok(),
         None => None,
     };
-    let records = node.records()?;
-    findings.extend(vfs(node, &records)?);
-    findings.extend(leases(&records, networks, pods.as_deref())?);
+    findings.extend(vfs(node, &node.records()?)?);
+    findings.extend(leases(node, networks, pods.as_deref())?);
     Ok(findings)
 }
 
@@ -71,13 +72,13 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
         }
     }
 
-    for sandbox in records.sandboxes.iter().filter(|sandbox| sandbox.live_netns().is_none()) {
+    for sandbox in &records.sandboxes {
+        let proven = is_proven_dead(sandbox, &records.devices, &alive);
+        if !proven && !is_gone(sandbox) {
+            continue;
+        }
         let owner = owner(pod_name(sandbox), sandbox.container_id.as_str());
         let message = format!("multus still has the networks of {owner}, whose sandbox is gone");
-        // A namespace can outlive its path. A VF that has come back from it shows that it has not.
-        let proven = sandbox.is_from_earlier_boot()
-            || records.devices.iter().any(|device| holds(sandbox, device))
-                && !alive.contains(sandbox.container_id.as_str());
         findings.push(match (proven, repair) {
             (false, _) => Finding::warning(
                 format!("{message}, but its namespace may live on"),
@@ -94,6 +95,14 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
         });
     }
     Ok(findings)
+}
+
+/// A namespace can outlive its path. A VF that has come back from it with no DEL shows that it has
+/// not; one that was returned or passed on shows nothing about the pod's other networks.
+fn is_proven_dead(sandbox: &Record, devices: &[Summary], alive: &BTreeSet<&str>) -> bool {
+    let came_back = devices.iter().any(|device| holds(sandbox, device) && device.holds_device)
+        && !alive.contains(sandbox.container_id.as_str());
+    sandbox.is_from_earlier_boot() || came_back && sandbox.live_netns().is_none()
 }
 
 /// VFs that no record names, and that yet look used.
@@ -114,6 +123,8 @@ fn vfs(node: &Node, records: &Records) -> Findings {
                 format!("VF {address} is in a network namespace that no record names"),
                 "find it with `lsns -t net` or `ip netns`; ending that namespace returns the VF",
             ));
+            // It is not free, and its user may depend on its VLAN.
+            continue;
         }
         let uplink = vf.pf()?.map(|pf| pf.uplink()).transpose()?.flatten();
         let (Some(pf), Some(index)) = (uplink, vf.vf_index()?) else { continue };
@@ -134,7 +145,7 @@ fn vfs(node: &Node, records: &Records) -> Findings {
 }
 
 /// Leases that no record names. They are never repaired, since nothing proves their owner dead.
-fn leases(records: &Records, networks: &[Known], pods: Option<&[Pod]>) -> Findings {
+fn leases(node: &Node, networks: &[Known], pods: Option<&[Pod]>) -> Findings {
     // A pod from before multus has no record, and is known only by its address in the API server.
     let plugins = networks.iter().flat_map(Known::plugins).filter(|plugin| match plugin.kind() {
         "sriov" => ferrule_ipam::serves(plugin.ipam()),
@@ -144,6 +155,14 @@ fn leases(records: &Records, networks: &[Known], pods: Option<&[Pod]>) -> Findin
     let stores: BTreeSet<PathBuf> =
         requests.map(|request| Store::of_request(&request).dir().into()).collect();
 
+    // A record is written before its lease and removed after it. So with the leases read first and
+    // looked at again last, a pod that starts or ends meanwhile is not taken for a leak.
+    let mut leases = Vec::new();
+    for dir in stores {
+        let file = |lease: Lease| (dir.join(lease.address.to_string()), lease);
+        leases.extend(Store::new(&dir).leases()?.into_iter().map(file));
+    }
+    let records = node.records()?;
     let sandboxes = records.sandboxes.iter().map(|sandbox| sandbox.container_id.as_str());
     let containers: BTreeSet<_> = sandboxes
         .chain(records.devices.iter().map(|device| device.container_id.as_str()))
@@ -151,20 +170,60 @@ fn leases(records: &Records, networks: &[Known], pods: Option<&[Pod]>) -> Findin
     let addresses = pods.into_iter().flatten().flat_map(|pod| &pod.status.addresses);
     let addresses: BTreeSet<_> = addresses.map(|address| address.ip).collect();
     let mut findings = Vec::new();
-    for dir in stores {
-        for lease in Store::new(&dir).leases()? {
-            let container = lease.owner.container_id.as_str();
-            if !containers.contains(container) && !addresses.contains(&lease.address) {
-                let file = dir.join(lease.address.to_string());
-                findings.push(Finding::warning(
-                    format!(
-                        "{} is leased to container {container:?}, which no record names",
-                        lease.address
-                    ),
-                    format!("if `crictl pods` does not list it, remove {}", file.display()),
-                ));
-            }
+    for (file, Lease { address, owner }) in leases {
+        let container = owner.container_id.as_str();
+        if !containers.contains(container) && !addresses.contains(&address) && file.exists() {
+            findings.push(Finding::warning(
+                format!("{address} is leased to container {container:?}, which no record names"),
+                format!("if `crictl pods` does not list it, remove {}", file.display()),
+            ));
         }
     }
     Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// A record of the container `c`, with this much known of its sandbox.
+    fn record(sandbox: Value) -> Record {
+        let dir = tempfile::tempdir().unwrap();
+        let config = BASE64_STANDARD.encode(r#"{"name": "cbr0", "type": "flannel"}"#);
+        let text = json!([{"Bytes": config, "ferrule": {"sandbox": sandbox}}]).to_string();
+        std::fs::write(dir.path().join("c"), text).unwrap();
+        ferrule_multus::Store::new(dir.path()).records().unwrap().remove(0)
+    }
+
+    #[test]
+    fn a_sandbox_is_gone_only_if_its_record_shows_that() {
+        for (sandbox, gone) in [
+            (json!({}), false),
+            (json!({"netns": "/proc/self/ns/net"}), false),
+            (json!({"netns": "/"}), false),
+            (json!({"netns": "/", "netnsInode": 0}), true),
+            (json!({"netns": "/proc/0/ns/net"}), true),
+            (json!({"netns": "/", "bootId": "earlier"}), true),
+        ] {
+            assert_eq!(is_gone(&record(sandbox.clone())), gone, "{sandbox}");
+        }
+    }
+
+    #[test]
+    fn only_a_reboot_or_a_vf_that_came_back_by_itself_lets_a_sandbox_be_released() {
+        let vf =
+            |holds_device| Summary { container_id: "c".into(), holds_device, ..Summary::default() };
+        let (none, alive) = (BTreeSet::new(), BTreeSet::from(["c"]));
+        for sandbox in [json!({}), json!({"netns": "/proc/0/ns/net"})].map(record) {
+            assert!(is_proven_dead(&sandbox, &[vf(true)], &none));
+            assert!(!is_proven_dead(&sandbox, &[vf(true)], &alive));
+            assert!(!is_proven_dead(&sandbox, &[vf(false)], &none));
+            assert!(!is_proven_dead(&sandbox, &[], &none));
+        }
+        assert!(!is_proven_dead(&record(json!({"netns": "/"})), &[vf(true)], &none));
+        assert!(is_proven_dead(&record(json!({"bootId": "earlier"})), &[], &none));
+    }
 }

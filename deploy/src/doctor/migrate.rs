@@ -20,7 +20,7 @@ pub(super) async fn check(
     cluster: &Result<Cluster>,
     pools: Option<&Path>,
 ) {
-    let cluster = cluster.as_ref().map_err(|error| {
+    let cluster = cluster.as_ref().inspect_err(|error| {
         let message = format!("cannot read the cluster's networks and pods: {}", api::cause(error));
         report.add("cluster", Ok(vec![Finding::problem(message, "give --kubeconfig")]));
     });
@@ -30,7 +30,7 @@ pub(super) async fn check(
     match cluster {
         Ok(cluster) => report
             .add("pods", Ok(cluster.pods.iter().flat_map(|it| pod(it, &node.settings)).collect())),
-        Err(()) => report.skip("pods"),
+        Err(error) => report.skip("pods", error),
     }
 }
 

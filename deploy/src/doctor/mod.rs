@@ -72,16 +72,16 @@ impl Doctor {
             report.add("delegates", Ok(config::delegates(&node, &networks)));
             report.add("flannel", config::flannel(&node, &networks));
             report.add("token", cluster::token(&own).await);
-            let cluster = cluster.as_ref().ok();
-            report.add("leaks", leaks::check(&node, &networks, cluster, &name, self.repair).await);
-            match cluster {
-                Some(cluster) => {
+            let leaks = leaks::check(&node, &networks, cluster.as_ref().ok(), &name, self.repair);
+            report.add("leaks", leaks.await);
+            match &cluster {
+                Ok(cluster) => {
                     report.add("pods", pods::networks(&node, cluster, &name));
                     report.add("ranges", Ok(pods::shared_ranges(&networks, cluster)));
                 }
-                None => {
-                    report.skip("pods");
-                    report.skip("ranges");
+                Err(error) => {
+                    report.skip("pods", error);
+                    report.skip("ranges", error);
                 }
             }
             Ok(())

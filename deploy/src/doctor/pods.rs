@@ -7,16 +7,17 @@ use ferrule_ipam::HOST_LOCAL;
 use super::cluster::{Cluster, selections};
 use super::networks::{Known, Plugin};
 use super::report::{Finding, Findings};
-use crate::node::{Node, pod_name};
+use crate::node::{Node, is_gone, pod_name};
 
 /// Goes by the records: `network-status` outlives a sandbox, and may describe the one before a reboot.
 pub(super) fn networks(node: &Node, cluster: &Cluster, node_name: &str) -> Findings {
     let mut sandboxes = node.multus.records()?;
-    sandboxes.retain(|sandbox| sandbox.live_netns().is_some());
+    sandboxes.retain(|sandbox| !is_gone(sandbox));
     let mut findings = Vec::new();
     for pod in &cluster.pods {
-        if pod.spec.node_name != node_name || pod.spec.host_network || pod.status.phase != "Running"
-        {
+        // One that is being deleted stays Running for a while after its networks are gone.
+        let runs = pod.status.phase == "Running" && pod.metadata.deletion_timestamp.is_none();
+        if pod.spec.node_name != node_name || pod.spec.host_network || !runs {
             continue;
         }
         let name = pod.metadata.to_string();

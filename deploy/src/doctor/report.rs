@@ -5,6 +5,7 @@ use std::fmt::Display;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::api;
 use crate::cli::{Format, print, printable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -65,9 +66,10 @@ impl Report {
         self.0.extend(findings.into_iter().map(|finding| Finding { check, ..finding }));
     }
 
-    pub(super) fn skip(&mut self, check: &'static str) {
+    pub(super) fn skip(&mut self, check: &'static str, error: &anyhow::Error) {
+        let message = format!("cannot read the cluster: {}", api::cause(error));
         let fix = "mend the token, or give a --kubeconfig that may list pods and their networks";
-        self.add(check, Ok(vec![Finding::new(Level::Skipped, "cannot read the cluster", fix)]));
+        self.add(check, Ok(vec![Finding::new(Level::Skipped, message, fix)]));
     }
 
     pub(super) fn has_problem(&self) -> bool {
