@@ -44,6 +44,24 @@ fn it_finds_faults_of_the_hardware_and_the_config_folder() {
     );
     assert_finds(&bare, "pods", &["skipped"]);
 
+    let unsafe_group = node.json(
+        "group=$(readlink -f /sys/class/net/pf0v0/device/iommu_group)
+         unshare --mount bash -ec \"mount -t tmpfs none $group; echo vfio-noiommu >$group/name
+             ferrule doctor -o json || [ \\$? = 1 ]\"",
+    );
+    assert_finds(&unsafe_group, "iommu", &["is in vfio's no-IOMMU mode"]);
+
+    let circular = json!({
+        "name": "multus", "type": "multus", "readinessindicatorfile": "/tmp/never",
+        "delegates": [{"name": "inner", "type": "multus"}],
+    });
+    node.write("/etc/cni/net.d/00-multus.conf", &circular.to_string());
+    node.sh("mv /etc/cni/net.d/10-flannel.conflist /tmp/");
+    let report = doctor(node, "");
+    assert_finds(&report, "config", &["delegates to multus itself"]);
+    assert_finds(&report, "flannel", &["multus waits for /tmp/never"]);
+    node.sh("rm /etc/cni/net.d/00-multus.conf; mv /tmp/10-flannel.conflist /etc/cni/net.d/");
+
     let flannel = json!({"name": "cbr0", "type": "flannel", "subnetFile": "/tmp/subnet.env"});
     let multus = json!({"name": "multus", "type": "multus", "delegates": [flannel]});
     node.write("/etc/cni/net.d/00-multus.conf.cilium_bak", &multus.to_string());

@@ -52,6 +52,9 @@ fn an_interrupted_run_restores_at_once_and_a_killed_one_at_the_next_start() {
 
     assert_eq!(stop_with("KILL").status, 137);
     assert_ne!(state(node), before);
+    let in_use = node.run("ip address add 198.51.100.1/24 dev pf0; hwtests restore");
+    assert!(!in_use.ok() && in_use.stderr.contains("198.51.100.1"), "{}", in_use.stderr);
+    node.sh("ip address flush dev pf0");
     let next =
         node.sh(&format!("hwtests run --pf pf1 --bin-dir {OURS} --out {OUT} --only rig 2>&1"));
     assert!(next.starts_with("Restoring 0000:01:00.0"), "{next}");

@@ -59,10 +59,14 @@ fn each_undoes_the_others_add_with_the_calls_that_go_would_make() {
     // Our GC reads Go's records.
     go.host.until(&go.command("ADD", "web"));
     ours.calls();
+    ours.sh("ip netns delete rig");
     ours.with(json!({"cniVersion": "1.1.0", "cni.dev/valid-attachments": []})).ok("GC", "web");
     let calls = ours.calls();
     assert_eq!(trace(&calls), "DEL net2, DEL data7, DEL data7, DEL eth0");
-    assert!(calls.iter().all(|call| call["netns"] == "/run/netns/rig"
-        && text(&call["args"]).contains("K8S_POD_NAME=web")));
+    assert!(
+        calls
+            .iter()
+            .all(|call| call["netns"] == "" && text(&call["args"]).contains("K8S_POD_NAME=web"))
+    );
     ours.assert_nothing_left();
 }
