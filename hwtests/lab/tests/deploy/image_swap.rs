@@ -35,8 +35,7 @@ fn kubespray_multus(image: &str) -> Value {
             "image": image,
             "command": ["/install_multus"],
             "args": ["--type", "thin"],
-            // Kubespray only requests this much; as a limit it is proven to be enough.
-            "resources": {"limits": {"memory": "15Mi"}},
+            "resources": {"requests": {"cpu": "10m", "memory": "15Mi"}},
             "securityContext": {"privileged": true},
             "volumeMounts": [binaries],
         }],
