@@ -4,6 +4,7 @@ set -euo pipefail
 
 declare -A groups=(
     [build]="gcc libc6-dev make"
+    [ci]="rsync"
     [fuzz]="g++"
     [image]="binutils jq"
     [lab]="ca-certificates curl debian-archive-keyring e2fsprogs iproute2 jq mmdebstrap openssh-client openssl time"

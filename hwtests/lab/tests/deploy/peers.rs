@@ -3,8 +3,8 @@
 use ferrule_lab::{Lab, nad, peers, pod};
 use serde_json::json;
 
-use crate::image_swap::{self, IMAGES};
 use crate::release::{POOL, import, leftovers, pools};
+use crate::slow::image_swap::{self, IMAGES};
 
 fn run_go(lab: &Lab) {
     lab.node().write("/tmp/pools.json", &pools().to_string());

@@ -5,7 +5,8 @@ use ferrule_lab::Lab;
 #[test]
 #[ignore = "needs the lab: make test"]
 fn a_test_finds_no_trace_of_the_one_before() {
-    let state = ". /lab/guest/cards.sh; card_state | sed 's/ether [0-9a-f:]*//g'; ip netns; ip route
+    let state =
+        ". /lab/guest/cards.sh; card_state | sed 's/ether [0-9a-f:]*//g'; ip netns; ip route
                  ls /sys/class/net /tmp /opt/cni/bin /etc/cni/net.d; pgrep -c sleep || true";
     let lab = Lab::vm();
     let node = lab.node();

@@ -3,7 +3,7 @@
 mod containers;
 mod following;
 mod peers;
-mod restarts;
+mod slow;
 mod uplink;
 
 use ferrule_lab::{Lab, Node};

@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use ferrule_lab::{Lab, checkout, quote};
 
@@ -106,7 +106,8 @@ impl Work {
         let output = host.within(PROBE_LIMIT).run(&command);
         drop(lab);
         eprint!("{}", output.stderr);
-        serde_json::from_str(&output.stdout).with_context(|| format!("measuring {name} failed"))
+        ensure!(output.ok(), "measuring {name} failed");
+        Ok(serde_json::from_str(&output.stdout)?)
     }
 
     /// Takes the measurements, here.

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result};
@@ -38,6 +38,7 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
             table.add_time(work, subject.name, time);
         }
         table.add_time(work, "floor: its API requests alone", floor.requests(round)?);
+        table.add_time(work, "floor: its six processes alone", processes()?);
     }
     for round in 0..ROUNDS / 10 {
         for subject in subjects.iter().filter(|subject| subject.daemon.is_none()) {
@@ -56,6 +57,12 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// ADD and DEL each start multus and two delegates. Here all three do nothing.
+fn processes() -> Result<Duration> {
+    let noop = Call::new(format!("{WORK}/bin/noop").into(), cluster_network(), "floor", NETNS);
+    (0..3).map(|_| noop.cycle()).sum()
 }
 
 fn cluster_network() -> Value {

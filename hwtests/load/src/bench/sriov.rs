@@ -59,7 +59,8 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
 /// The kernel does a netlink request's work within the call that sends it.
 fn kernel_time(call: &Call) -> Result<Duration> {
     let trace = "/tmp/netlink.trace";
-    let strace = "strace -f --seccomp-bpf -T -yy -e trace=sendto,sendmsg -e verbose=none -o";
+    // -z keeps each call on one line, even if another thread's comes between.
+    let strace = "strace -f -z --seccomp-bpf -T -yy -e trace=sendto,sendmsg -e verbose=none -o";
     let wrapper = strace.split(' ').chain([trace]).map(String::from).collect();
     let call = Call { wrapper, ..call.clone() };
     let mut seconds = 0.0;

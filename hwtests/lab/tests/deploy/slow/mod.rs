@@ -1,5 +1,8 @@
 //! What takes minutes under emulation.
 
 mod ansible;
+mod chart;
+pub(crate) mod image_swap;
 mod manifests;
 mod reboot;
+mod token;

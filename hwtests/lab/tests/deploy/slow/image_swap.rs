@@ -120,7 +120,7 @@ pub(crate) fn start(lab: &Lab) {
 }
 
 #[test]
-#[ignore = "needs the lab: make test"]
+#[ignore = "needs the lab: make test-slow"]
 fn kubesprays_and_upstreams_daemon_sets_need_only_a_new_image() {
     let lab = Lab::cluster(1);
     import(&lab, &IMAGES);

@@ -20,7 +20,7 @@ fn registers_again(node: &Node, script: &str) {
 }
 
 #[test]
-#[ignore = "needs the lab: make test"]
+#[ignore = "needs the lab: make test-slow"]
 fn both_registration_modes_survive_restarts_and_a_held_vf_waits_for_its_pod() {
     let lab = Lab::cluster(1);
     let node = lab.node();

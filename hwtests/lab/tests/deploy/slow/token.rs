@@ -26,7 +26,7 @@ const ROTATE: &str = r#"
     ln -s "$new" ..next; mv -T ..next ..data"#;
 
 #[test]
-#[ignore = "needs the lab: make test"]
+#[ignore = "needs the lab: make test-slow"]
 fn pods_start_again_once_an_expired_token_is_rotated() {
     let lab = Lab::api();
     let control = lab.control();

@@ -16,7 +16,7 @@ fn assert_nothing_left(lab: &Lab) {
 
 /// One test, since a second node is what takes the time.
 #[test]
-#[ignore = "needs the lab: make test"]
+#[ignore = "needs the lab: make test-slow"]
 fn kubesprays_and_the_2018_installation_work_unchanged() {
     let lab = Lab::cluster(2);
     kubespray(&lab);

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::release::{POOL, assert_handed_back, cards, helm_install, import, leftovers};
 
 #[test]
-#[ignore = "needs the lab: make test"]
+#[ignore = "needs the lab: make test-slow"]
 fn helm_installs_upgrades_and_uninstalls() {
     let lab = Lab::cluster(1);
     let node = lab.node();

@@ -1,0 +1,3 @@
+//! What needs a second node.
+
+mod installers;

@@ -1,0 +1,3 @@
+//! What waits for a kubelet to restart.
+
+mod restarts;
