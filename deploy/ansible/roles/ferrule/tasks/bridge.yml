@@ -22,8 +22,7 @@
     set -e
     [ -d /proc/sys/net/bridge ] || { modprobe br_netfilter; echo loaded; }
     for setting in /proc/sys/net/bridge/bridge-nf-call-*; do
-        read -r value <"$setting"
-        [ "$value" = 1 ] || { echo 1 >"$setting"; echo "$setting"; }
+        [ "$(cat "$setting")" = 1 ] || { echo 1 >"$setting"; echo "$setting"; }
     done
   register: ferrule_bridge
   changed_when: ferrule_bridge.stdout | length > 0
