@@ -35,6 +35,8 @@ fn a_container_gets_the_same_bytes_from_either_plugin() {
     let start = format!("to_vfio {}; {go} -logtostderr >/tmp/go.log 2>&1 & echo $!", node.vf(0, 0));
     let process = sh(node, &start);
     sh(node, "offered same_vfio 1; offered same_net 2");
+    // Go learns a device's `dev-mount` only after it has answered that device's first allocation.
+    assert!(!observe("first").concat().contains("dev-mount"));
     let theirs = observe("theirs");
     sh(node, &format!("kill {process}; while kill -0 {process}; do sleep 0.1; done"));
 
