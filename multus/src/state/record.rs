@@ -112,12 +112,6 @@ impl Record {
         is_same.then_some(netns)
     }
 
-    /// Whether the node shows, without the runtime's word, that the sandbox is no more.
-    pub(crate) fn is_gone(&self) -> bool {
-        self.is_from_earlier_boot()
-            || self.netns().is_some_and(|netns| netns.try_exists().is_ok_and(|exists| !exists))
-    }
-
     pub(crate) fn encode(&self) -> String {
         let element = |(index, delegate): (usize, &Delegate)| {
             let Delegate { name, ifname, device, network, capabilities, failed_undos } = delegate;

@@ -26,11 +26,12 @@ pub(super) async fn gc(call: &Invocation<'_>, valid: &[ValidAttachment]) -> Resu
     }
 
     // The runtime lists each sandbox once, by its first interface, and only for the config that it
-    // names. Upstream's records do not name theirs, and another name may be this config's old one.
+    // names. Upstream's records do not name theirs. A namespace can outlive its path, so of another
+    // config's sandboxes only those of an earlier boot are proven dead.
     let (dead, live): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| {
         let is_ours = record.sandbox.owner.is_some() && record.sandbox.owner == request.name;
         valid.iter().all(|valid| valid.container_id != record.container_id)
-            && (is_ours || record.is_gone() || record.delegates.is_empty())
+            && (is_ours || record.is_from_earlier_boot() || record.delegates.is_empty())
     });
     for record in dead {
         let container = record.container_id.clone();

@@ -46,7 +46,7 @@ fn after_a_killed_add_only_a_delegate_that_attached_is_retried_for_ever() {
 }
 
 #[test]
-fn gc_takes_a_sandbox_that_may_be_another_configs_only_once_its_namespace_is_gone() {
+fn gc_takes_a_sandbox_that_may_be_another_configs_only_after_a_reboot() {
     for (attached_by, as_upstream, is_spared) in
         [("multus", false, false), ("other", false, true), ("other", true, true)]
     {
@@ -67,11 +67,19 @@ fn gc_takes_a_sandbox_that_may_be_another_configs_only_once_its_namespace_is_gon
         };
         let listed = json!([{"containerID": "pod", "ifname": "eth0"}]);
         if is_spared {
-            assert_eq!(gc(json!([])), "");
             Netns::unpin(node.path("netns")).unwrap();
+            assert_eq!(gc(json!([])), "");
+            let record = fs::read_to_string(node.path("state/pod")).unwrap();
+            let boot = ferrule_cni::files::boot_id().unwrap();
+            node.write("state/pod", record.replace(&boot, "an earlier boot"));
         }
         assert_eq!(gc(listed), "");
-        assert_eq!(gc(json!([])), "DEL plugin");
+        if as_upstream {
+            assert_eq!(gc(json!([])), "", "upstream's records name no boot");
+            node.call("DEL", "", &config(&node, &["plugin"], json!({}))).unwrap();
+        } else {
+            assert_eq!(gc(json!([])), "DEL plugin");
+        }
         assert!(!node.path("state/pod").exists());
     }
 }

@@ -56,17 +56,12 @@ fn each_undoes_the_others_add_with_the_calls_that_go_would_make() {
     go.ok("DEL", "web");
     assert_eq!(ours.trace(), "DEL net2");
 
-    // Our GC reads Go's records.
+    // Go's records do not name their config, so our GC cannot tell that the list covers them.
     go.host.until(&go.command("ADD", "web"));
     ours.calls();
-    ours.sh("ip netns delete rig");
     ours.with(json!({"cniVersion": "1.1.0", "cni.dev/valid-attachments": []})).ok("GC", "web");
-    let calls = ours.calls();
-    assert_eq!(trace(&calls), "DEL net2, DEL data7, DEL data7, DEL eth0");
-    assert!(
-        calls
-            .iter()
-            .all(|call| call["netns"] == "" && text(&call["args"]).contains("K8S_POD_NAME=web"))
-    );
+    assert_eq!(ours.trace(), "");
+    ours.ok("DEL", "web");
+    assert_eq!(ours.trace(), "DEL net2, DEL data7, DEL data7, DEL eth0");
     ours.assert_nothing_left();
 }
