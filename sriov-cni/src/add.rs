@@ -201,7 +201,11 @@ impl Plan<'_> {
         let mut link = claim.link.as_ref().map(lend).transpose()?;
         if let Ipam::External(kind) = &self.ipam {
             self.note(record, Stage::Asked)?;
-            result = ipam::lease_externally(kind, self.request, attachment).await?;
+            let leased = ipam::lease_externally(kind, self.request, attachment).await;
+            result = leased.map_err(|error| match error.code() {
+                Code::TRY_AGAIN => error,
+                _ => self.note(record, Stage::Refused).err().into_iter().fold(error, Error::and),
+            })?;
             self.note(record, Stage::Leased)?;
         }
         if let Some(link) = &mut link {

@@ -149,9 +149,9 @@ pub(crate) async fn release_external(
     path.dedup();
     let call = Call { attachment: Some(attachment), args: &args, path: &path, timeout };
     match call.run(Verb::Del, kind, &config).await.map_err(|error| error.context("ipam")) {
-        // A plugin that did not serve ADD often refuses DEL for the same reason, such as a bad
+        // A plugin that refused ADD often refuses DEL for the same reason, such as a bad
         // config. A record kept for that would block the pod's deletion.
-        Err(error) if stage == Stage::Asked && error.code() != Code::TRY_AGAIN => {
+        Err(error) if stage == Stage::Refused && error.code() != Code::TRY_AGAIN => {
             node.log.warning(error);
             Ok(())
         }

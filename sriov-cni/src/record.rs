@@ -188,8 +188,10 @@ pub(crate) struct Delegate {
 pub(crate) enum Stage {
     /// It has not been run.
     Planned,
-    /// It has been run, and has not given an address.
+    /// It has been run, and may hold an address that we never heard of.
     Asked,
+    /// It ended with an error.
+    Refused,
     #[default]
     Leased,
 }

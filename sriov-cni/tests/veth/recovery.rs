@@ -94,7 +94,7 @@ fn a_refused_mtu_and_link_up_stop_no_other_step_and_block_nothing() {
 }
 
 #[test]
-fn an_ipam_plugin_that_refuses_del_blocks_it_only_if_it_gave_an_address() {
+fn an_ipam_plugin_that_refuses_del_blocks_it_only_if_it_may_hold_an_address() {
     let host = Host::new();
     // The copy is the record that a kill would leave while the plugin runs.
     let script = r#"cd "$CNI_PATH"; echo $CNI_COMMAND >>calls
@@ -118,20 +118,18 @@ fn an_ipam_plugin_that_refuses_del_blocks_it_only_if_it_gave_an_address() {
     host.assert_clean();
 
     add_and_be_killed();
-    assert_eq!([del_with("11"), del_with("999")], [Err(Code::TRY_AGAIN), Ok(())]);
+    assert_eq!([del_with("11"), del_with("999")], [Err(Code::TRY_AGAIN), Err(Code::INTERNAL)]);
+    fs::remove_file(host.path("code-DEL")).unwrap();
+    host.call("DEL", "a", &config).unwrap();
     host.assert_clean();
 
+    fs::write(host.path("code-DEL"), "999").unwrap();
     fs::write(host.path("code-ADD"), "7").unwrap();
     assert_eq!(host.call("ADD", "a", &config).unwrap_err().code(), Code::INVALID_CONFIG);
     host.assert_clean();
 
     fs::remove_file(host.path("code-ADD")).unwrap();
     host.call("ADD", "a", &config).unwrap();
-    assert_eq!(del_with("999"), Err(Code::INTERNAL));
-    // Earlier releases wrote no stage.
-    host.edit_record("a", |record| {
-        record["ferrule"]["delegate"].as_object_mut().unwrap().remove("stage").unwrap();
-    });
     assert_eq!(del_with("999"), Err(Code::INTERNAL));
 }
 
