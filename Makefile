@@ -45,7 +45,7 @@ lint: helm ## Run the linters
 	@scripts/packages.sh build lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	git ls-files -z '*.sh' .ci/run hwtests/lab/provision/init | xargs -0 shellcheck
+	git ls-files -z '*.sh' .ci/run tests/lab/provision/init | xargs -0 shellcheck
 	$(WITH_HELM) deploy/lint.sh
 
 # Static, because CNI plugins run on the node's C library, which may be older than the builder's.
@@ -77,4 +77,4 @@ lab-down: ## End the lab
 
 helm:
 	@scripts/packages.sh lab
-	@hwtests/lab/provision/provision.sh "$(FERRULE_CACHE)" kubernetes
+	@tests/lab/provision/provision.sh "$(FERRULE_CACHE)" kubernetes

@@ -61,7 +61,7 @@ fn a_folder_that_is_not_the_labs_is_refused_as_its_cache() {
     let cache = tempfile::tempdir().unwrap();
     let kept = cache.path().join("tools");
     fs::write(&kept, "someone's work").unwrap();
-    let provision = checkout().join("hwtests/lab/provision/provision.sh");
+    let provision = checkout().join("tests/lab/provision/provision.sh");
     let refusal = Command::new(provision).arg(cache.path()).output().unwrap();
     assert!(!refusal.status.success());
     assert!(String::from_utf8_lossy(&refusal.stderr).contains("set FERRULE_CACHE"));

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Brings a node's links up. The kernel's command line gives $lab_node, the node's number.
 set -euo pipefail
-# shellcheck source=hwtests/lab/guest/cards.sh
+# shellcheck source=tests/lab/guest/cards.sh
 . /lab/guest/cards.sh
 
 [[ $(</proc/cmdline) =~ lab_node=([0-9]+) ]]

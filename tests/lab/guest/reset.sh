@@ -2,7 +2,7 @@
 # Returns a node with no pods to how it booted: flannel as its only network, 14 untouched VFs, no state.
 set -euo pipefail
 shopt -s nullglob
-# shellcheck source=hwtests/lab/guest/cards.sh
+# shellcheck source=tests/lab/guest/cards.sh
 . /lab/guest/cards.sh
 
 [ ! -d /sys/fs/cgroup/system.slice/sriovdp.service ] || systemctl stop sriovdp
