@@ -8,6 +8,7 @@ mod error;
 mod exec;
 pub mod files;
 mod lifeline;
+pub mod liveness;
 pub mod log;
 mod mac;
 mod names;

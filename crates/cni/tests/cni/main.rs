@@ -1,5 +1,6 @@
 //! Both sides of the protocol, and the types between them.
 
+mod liveness;
 mod plugin;
 mod runner;
 mod types;
