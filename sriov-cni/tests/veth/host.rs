@@ -63,11 +63,22 @@ impl Host {
     }
 
     pub(crate) fn call(&self, verb: &str, pod: &str, config: &Value) -> Result<Value, Error> {
+        self.call_in(verb, pod, Some(pod), config)
+    }
+
+    /// A call for `pod` that names the namespace of the pod `netns`, or none.
+    pub(crate) fn call_in(
+        &self,
+        verb: &str,
+        pod: &str,
+        netns: Option<&str>,
+        config: &Value,
+    ) -> Result<Value, Error> {
         let env = |name: &str| match name {
             "CNI_COMMAND" => Some(verb.into()),
             "CNI_CONTAINERID" => Some(pod.into()),
             "CNI_IFNAME" => Some("net1".into()),
-            "CNI_NETNS" => Some(self.path(pod).into()),
+            "CNI_NETNS" => netns.map(|netns| self.path(netns).into()),
             "CNI_PATH" => Some(self.dir.path().into()),
             "CNI_ARGS" => Some(format!("K8S_POD_NAMESPACE=ns;K8S_POD_NAME={pod}").into()),
             _ => None,

@@ -3,7 +3,10 @@
 
 mod announce;
 mod host;
+mod host_use;
+mod liveness;
 mod recovery;
+mod released;
 mod status;
 
 use std::fs;
