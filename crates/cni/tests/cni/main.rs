@@ -2,5 +2,6 @@
 
 mod liveness;
 mod plugin;
+mod released;
 mod runner;
 mod types;
