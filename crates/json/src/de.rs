@@ -1,4 +1,6 @@
 //! The lenient [`Deserializer`] over a parsed [`Value`].
+//!
+//! It is written here because no crate matches Go's leniency: keys in any case, at every depth.
 
 use std::cell::RefCell;
 use std::fmt;

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
-use std::io::{self, Read};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::{Error, Object};
+use crate::Error;
+
+/// A JSON object, in the order of its text.
+pub type Object = serde_json::Map<String, Value>;
 
 /// The default size limit of a document.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -24,53 +26,50 @@ pub fn parse(text: &[u8]) -> Result<Value, Error> {
 
 /// Parses text of at most `limit` bytes.
 pub fn parse_up_to(text: &[u8], limit: usize) -> Result<Value, Error> {
-    if text.len() > limit {
+    let text = decode(text, limit)?;
+    let mut parser = serde_json::Deserializer::from_str(&text);
+    tree(&mut parser, limit)
+        .and_then(|value| parser.end().map(|()| value))
+        .map_err(|error| syntax_error(&error, &text, error.line(), error.column()))
+}
+
+/// Parses as [`parse`] does, but a comma may also end a list or an object.
+pub fn parse_with_trailing_commas(text: &[u8]) -> Result<Value, Error> {
+    let text = decode(text, MAX_BYTES)?;
+    let mut parser = serde_json_lenient::Deserializer::from_str(&text);
+    parser.set_ignore_trailing_commas(true);
+    parser.set_allow_comments(false);
+    tree(&mut parser, MAX_BYTES)
+        .and_then(|value| parser.end().map(|()| value))
+        .map_err(|error| syntax_error(&error, &text, error.line(), error.column()))
+}
+
+fn decode(bytes: &[u8], limit: usize) -> Result<Cow<'_, str>, Error> {
+    if bytes.len() > limit {
         return Err(Error::TooLarge { limit });
     }
-    let text = as_utf8(text)?;
-    if text.trim_ascii().is_empty() {
-        return Err(Error::Syntax("the text is empty".into()));
+    match ferrule_files::strict_text(bytes) {
+        Ok(text) if text.trim_ascii().is_empty() => Err(Error::Syntax("the text is empty".into())),
+        Ok(text) => Ok(text),
+        Err(malformed) => Err(Error::Syntax(malformed.to_string())),
     }
-    let mut parser = serde_json::Deserializer::from_slice(&text);
-    Tree { depth: 0, values: &Cell::new(0), max_values: limit.max(MAX_BYTES) / BYTES_PER_VALUE }
-        .deserialize(&mut parser)
-        .and_then(|value| parser.end().map(|()| value))
-        .map_err(|error| Error::Syntax(format!("{error}{}", hint(&text, &error))))
 }
 
-/// Reads to the end, or fails with [`io::ErrorKind::FileTooLarge`] after `limit` bytes.
-pub fn read_up_to(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(limit.min(4096));
-    reader.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
-    if bytes.len() > limit {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, Error::TooLarge { limit }));
-    }
-    Ok(bytes)
-}
-
-fn as_utf8(text: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
-    let (rest, unit): (_, fn([u8; 2]) -> u16) = match text {
-        [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return Ok(Cow::Borrowed(rest)),
-    };
-    let (pairs, odd) = rest.as_chunks();
-    match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
-        Ok(text) if odd.is_empty() => Ok(Cow::Owned(text.into_bytes())),
-        _ => Err(Error::Syntax("the text is damaged UTF-16; save it as UTF-8".into())),
-    }
+fn tree<'de, D: de::Deserializer<'de>>(parser: D, limit: usize) -> Result<Value, D::Error> {
+    let max_values = limit.max(MAX_BYTES) / BYTES_PER_VALUE;
+    Tree { depth: 0, values: &Cell::new(0), max_values }.deserialize(parser)
 }
 
 /// Names the usual mistakes that a parser's "expected value" hides.
-fn hint(text: &[u8], error: &serde_json::Error) -> &'static str {
-    let line =
-        text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
-    match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
+fn syntax_error(error: &dyn fmt::Display, text: &str, line: usize, column: usize) -> Error {
+    let line = text.split('\n').nth(line.saturating_sub(1)).unwrap_or_default().as_bytes();
+    let hint = match line.get(column.saturating_sub(1)..).unwrap_or_default() {
         [b'/' | b'#', ..] => " (JSON has no comments)",
         [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9e, ..] => " (use straight double quotes)",
         [0xc2, 0xa0, ..] => " (that is a no-break space)",
         _ => "",
-    }
+    };
+    Error::Syntax(format!("{error}{hint}"))
 }
 
 /// Builds a [`Value`] within the limits of depth and count, placing a repeated key where it last occurs.

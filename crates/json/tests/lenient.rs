@@ -3,7 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use ferrule_json::{Error, MAX_BYTES, MAX_DEPTH, from_slice, from_value_with_unknown, parse};
+use ferrule_json::{
+    Error, MAX_BYTES, MAX_DEPTH, from_slice, from_value_with_unknown, parse,
+    parse_with_trailing_commas,
+};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -141,17 +148,47 @@ fn the_limits_are_exact() {
 }
 
 #[test]
-fn garbled_text_parses_as_serde_json_parses_it_and_errors_stay_on_one_line() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..10_000 {
+fn trailing_commas_are_the_only_further_leniency() {
+    let commas = br#"{"a": [1, "x,]",], "b": {"c": 1 , } ,}"#;
+    assert_eq!(parse_with_trailing_commas(commas), Ok(json!({"a": [1, "x,]"], "b": {"c": 1}})));
+
+    let (deep, many) = ("[".repeat(MAX_DEPTH + 1), format!("[{}0]", "0,".repeat(131_072)));
+    let large = " ".repeat(MAX_BYTES + 1);
+    for text in
+        ["[1 // why\n]", "/**/1", "[1,,]", "[\"\\x41\"]", "[\"\n\"]", "", &deep, &many, &large]
+    {
+        let refusal = parse(text.as_bytes()).unwrap_err();
+        assert_eq!(parse_with_trailing_commas(text.as_bytes()), Err(refusal));
+    }
+}
+
+/// The clean config with a few of its bytes overwritten.
+fn garbled() -> impl Strategy<Value = Vec<u8>> {
+    let edit = (1..CLEAN.len(), select(&b"{}[]\",:\\\n 0-.e\xe2\xff"[..]));
+    vec(edit, 1..4).prop_map(|edits| {
         let mut text = CLEAN.as_bytes().to_vec();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(1..text.len());
-            text[at] = random.choice(*b"{}[]\",:\\\n 0-.e\xe2\xff").unwrap();
+        edits.into_iter().for_each(|(at, byte)| text[at] = byte);
+        text
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 10_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn garbled_text_parses_as_serde_json_parses_it_and_errors_stay_on_one_line(text in garbled()) {
+        let parsed = parse(&text);
+        prop_assert_eq!(parsed.clone().ok(), serde_json::from_slice::<Value>(&text).ok());
+        if !parsed.as_ref().is_err_and(|error| error.to_string().contains("trailing comma")) {
+            prop_assert_eq!(parse_with_trailing_commas(&text).ok(), parsed.ok());
         }
-        assert_eq!(parse(&text).ok(), serde_json::from_slice::<Value>(&text).ok());
-        assert!(
-            from_slice::<Config>(&text).err().is_none_or(|error| !error.to_string().contains('\n'))
-        );
+        if let Err(error) = from_slice::<Config>(&text) {
+            prop_assert!(!error.to_string().contains('\n'));
+        }
     }
 }
