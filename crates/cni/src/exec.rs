@@ -1,10 +1,8 @@
 //! The caller's side of the protocol: running one plugin.
 
-use std::fmt;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,63 +11,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::lifeline::Lifeline;
-use crate::{Args, Attachment, Code, Error, Invalid, Version};
+use crate::{Args, Attachment, Code, Error, Invalid, Verb};
 
 /// How much of a plugin's stderr is kept.
 const MAX_STDERR: usize = 64 << 10;
 /// The pause between attempts to run a binary that an installer still has open for writing.
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
-
-/// `CNI_COMMAND`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names are the specification's")]
-pub enum Verb {
-    Add,
-    Del,
-    Check,
-    Gc,
-    Status,
-    Version,
-}
-
-impl Verb {
-    /// Whether a config of this version may be sent the verb.
-    pub fn exists_in(self, version: Version) -> bool {
-        match self {
-            Self::Add | Self::Del | Self::Version => true,
-            Self::Check => version >= Version::V0_4_0,
-            Self::Gc | Self::Status => version >= Version::V1_1_0,
-        }
-    }
-
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Add => "ADD",
-            Self::Del => "DEL",
-            Self::Check => "CHECK",
-            Self::Gc => "GC",
-            Self::Status => "STATUS",
-            Self::Version => "VERSION",
-        }
-    }
-}
-
-impl FromStr for Verb {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        [Self::Add, Self::Del, Self::Check, Self::Gc, Self::Status, Self::Version]
-            .into_iter()
-            .find(|verb| verb.as_str() == text)
-            .ok_or_else(|| Invalid::new("verb", text, "use ADD, DEL, CHECK, GC, STATUS or VERSION"))
-    }
-}
-
-impl fmt::Display for Verb {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
 
 /// Finds the binary of a config's `type`, which must be a bare file name.
 pub fn find_plugin(plugin: &str, path: &[PathBuf]) -> Result<PathBuf, Error> {

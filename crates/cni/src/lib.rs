@@ -4,6 +4,7 @@
 //! [`Call::run`] for one and [`Network`] for a config or config list.
 
 mod args;
+mod attachment;
 mod error;
 mod exec;
 pub mod files;
@@ -15,14 +16,17 @@ mod names;
 mod network;
 mod plugin;
 mod result;
+mod verb;
 mod version;
 
 pub use args::Args;
+pub use attachment::{Attachment, ValidAttachment};
 pub use error::{Code, Error};
-pub use exec::{Call, Verb, find_plugin};
+pub use exec::{Call, find_plugin};
 pub use mac::Mac;
 pub use names::{ContainerId, IfName, Invalid, NetworkName};
 pub use network::Network;
-pub use plugin::{Attachment, Plugin, Request, ValidAttachment, dispatch, main};
+pub use plugin::{Plugin, Request, dispatch, main};
 pub use result::{AddResult, Dns, Interface, IpConfig, Route};
+pub use verb::Verb;
 pub use version::Version;

@@ -1,4 +1,6 @@
 //! A plugin's log. Stdout belongs to the protocol, so lines go to stderr, a file or both.
+//!
+//! No logging crate is used: a [`Log`] is a value that each call sets up from its own config.
 
 use std::fmt::Display;
 use std::fs::{File, OpenOptions};

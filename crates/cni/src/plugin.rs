@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    AddResult, Args, Code, ContainerId, Error, IfName, Invalid, NetworkName, Verb, Version,
+    AddResult, Args, Attachment, Code, Error, Invalid, NetworkName, ValidAttachment, Verb, Version,
 };
 
 /// What every verb is given.
@@ -28,27 +28,6 @@ pub struct Request {
     pub args: Args,
     /// `CNI_PATH`.
     pub path: Vec<PathBuf>,
-}
-
-/// The interface that ADD, DEL or CHECK is about.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Attachment {
-    /// `CNI_CONTAINERID`.
-    pub container_id: ContainerId,
-    /// `CNI_IFNAME`.
-    pub ifname: IfName,
-    /// `CNI_NETNS`. Only DEL may lack it.
-    pub netns: Option<PathBuf>,
-}
-
-/// An attachment that GC must leave alone.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ValidAttachment {
-    /// Its container.
-    #[serde(rename = "containerID")]
-    pub container_id: ContainerId,
-    /// Its interface.
-    pub ifname: IfName,
 }
 
 /// A CNI plugin. Each verb is called only with a config whose version has it.

@@ -9,8 +9,18 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::invalid;
+use crate::error::invalid;
 use crate::range::{Range, RangeSet};
+
+/// The `ipam.type` whose ranges are the same on every node.
+pub const HOST_LOCAL: &str = "host-local";
+/// The `ipam.type` that gives each node its own.
+pub const NODE_RANGES: &str = "node-ranges";
+
+/// Whether this crate serves the `ipam.type`.
+pub fn serves(kind: &str) -> bool {
+    matches!(kind, HOST_LOCAL | NODE_RANGES)
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -7,7 +7,7 @@ use ferrule_cni::{Error, files};
 use serde_json::Value;
 
 use crate::config::{Ipam, NodeKeys};
-use crate::invalid;
+use crate::error::invalid;
 use crate::range::{RangeSet, overlap};
 
 /// Where the installer writes the node's name. Without it, the host name is used.

@@ -6,8 +6,9 @@ use ferrule_json::UnknownKey;
 use ipnet::IpNet;
 
 use crate::config::{self, Network};
+use crate::error::invalid;
 use crate::range::{RangeSet, overlap};
-use crate::{NODE_RANGES, Owner, Store, invalid, nodes, resolv};
+use crate::{NODE_RANGES, Owner, Store, nodes, resolv};
 
 /// The addresses that a request may be given on this node.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ferrule_cni::Error;
 use ipnet::IpNet;
 
-use crate::invalid;
+use crate::error::invalid;
 
 /// Consecutive addresses of one subnet, both ends included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

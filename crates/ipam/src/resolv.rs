@@ -2,7 +2,7 @@ use std::path::Path;
 
 use ferrule_cni::{Dns, Error, files};
 
-use crate::invalid;
+use crate::error::invalid;
 
 const MAX_BYTES: usize = 64 << 10;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::sysfs::{entries, file_name, link_name, text};
-use crate::{Error, Function, Sysfs};
+use crate::{Error, Sysfs};
 
 /// A netdev in the network namespace that mounted the tree.
 #[derive(Debug, Clone)]
@@ -33,11 +33,11 @@ pub struct Vdpa {
 
 /// A slice of a function that has queues of its own but no PCI address.
 #[derive(Debug, Clone)]
-pub struct Subfunction(PathBuf);
+pub struct Subfunction(pub(crate) PathBuf);
 
 /// What drivers made of a function or a subfunction.
 #[derive(Debug, Clone, Copy)]
-pub struct Classes<'a>(&'a Path);
+pub struct Classes<'a>(pub(crate) &'a Path);
 
 impl Sysfs {
     /// The netdev of this name. Reading one that does not exist finds nothing.
@@ -88,28 +88,6 @@ impl Netdev {
     fn adjacent(&self, prefix: &str) -> Result<Vec<String>, Error> {
         let names = entries(&self.0)?;
         Ok(names.iter().filter_map(|name| Some(name.strip_prefix(prefix)?.to_owned())).collect())
-    }
-}
-
-impl Function {
-    /// What drivers made of it.
-    pub fn classes(&self) -> Classes<'_> {
-        Classes(self.path())
-    }
-
-    /// Its subfunctions.
-    pub fn subfunctions(&self) -> Result<Vec<Subfunction>, Error> {
-        let is_subfunction = |name: &String| match name.split('.').collect::<Vec<_>>()[..] {
-            [_driver, "sf", serial] => serial.parse::<u32>().is_ok(),
-            _ => false,
-        };
-        let names = entries(self.path())?.into_iter().filter(is_subfunction);
-        Ok(names.map(|name| Subfunction(self.path().join(name))).collect())
-    }
-
-    /// Whether its driver has switched it on. vfio-pci does so while a process has it open.
-    pub fn is_enabled(&self) -> Result<bool, Error> {
-        Ok(self.number::<u32>("enable")?.is_some_and(|users| users > 0))
     }
 }
 

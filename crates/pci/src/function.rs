@@ -1,12 +1,12 @@
-use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+use std::{fmt, fs};
 
 use sysfs_class::{PciDevice, SysClass};
 
 use crate::error::optional;
-use crate::sysfs::{DEVICES, link_name, text};
-use crate::{Error, PciAddress, Sysfs};
+use crate::sysfs::{DEVICES, entries, file_name, link_name, text};
+use crate::{Classes, Error, PciAddress, Subfunction, Sysfs};
 
 /// Whether `driver` hands the device to a process, so that it has no netdev.
 pub fn is_userspace_driver(driver: &str) -> bool {
@@ -48,8 +48,44 @@ pub struct PcieLink {
     pub max_speed: String,
 }
 
+impl Sysfs {
+    /// The function at `address`, or [`Error::NoDevice`].
+    pub fn function(&self, address: PciAddress) -> Result<Function, Error> {
+        let function = Function::new(self.clone(), address);
+        match optional(function.path(), fs::metadata(function.path()))? {
+            Some(_) => Ok(function),
+            None => Err(Error::NoDevice { address }),
+        }
+    }
+
+    /// Every function, in address order. A machine with no PCI bus has none.
+    pub fn functions(&self) -> Result<Vec<Function>, Error> {
+        let names = entries(&self.root().join(DEVICES))?;
+        let addresses = names.iter().filter_map(|name| name.parse().ok());
+        let mut functions: Vec<_> = addresses.map(|at| Function::new(self.clone(), at)).collect();
+        functions.sort_by_key(Function::address);
+        Ok(functions)
+    }
+
+    /// The function behind a netdev. A virtual link has none, nor has one that does not exist in
+    /// the network namespace that mounted this tree.
+    pub fn function_of_netdev(&self, name: &str) -> Result<Option<Function>, Error> {
+        if name.contains(['/', '\0']) {
+            return Ok(None);
+        }
+        let link = self.root().join("class/net").join(name).join("device");
+        let Some(device) = optional(&link, fs::canonicalize(&link))? else { return Ok(None) };
+        // virtio puts a device of its own between the function and the netdev.
+        let device = match device.parent() {
+            Some(parent) if file_name(&device).starts_with("virtio") => parent,
+            _ => &device,
+        };
+        Ok(file_name(device).parse().ok().map(|address| Function::new(self.clone(), address)))
+    }
+}
+
 impl Function {
-    pub(crate) fn new(sysfs: Sysfs, address: PciAddress) -> Self {
+    fn new(sysfs: Sysfs, address: PciAddress) -> Self {
         let path = sysfs.root().join(DEVICES).join(address.to_string());
         #[expect(unsafe_code, reason = "the checked constructors accept no root but /sys")]
         // SAFETY: this only stores the path. A wrong one gives I/O errors, nothing worse.
@@ -175,6 +211,26 @@ impl Function {
         Ok(widths.map(|(width, max_width)| PcieLink { width, max_width, speed, max_speed }))
     }
 
+    /// What drivers made of it.
+    pub fn classes(&self) -> Classes<'_> {
+        Classes(self.path())
+    }
+
+    /// Its subfunctions.
+    pub fn subfunctions(&self) -> Result<Vec<Subfunction>, Error> {
+        let is_subfunction = |name: &String| match name.split('.').collect::<Vec<_>>()[..] {
+            [_driver, "sf", serial] => serial.parse::<u32>().is_ok(),
+            _ => false,
+        };
+        let names = entries(self.path())?.into_iter().filter(is_subfunction);
+        Ok(names.map(|name| Subfunction(self.path().join(name))).collect())
+    }
+
+    /// Whether its driver has switched it on. vfio-pci does so while a process has it open.
+    pub fn is_enabled(&self) -> Result<bool, Error> {
+        Ok(self.number::<u32>("enable")?.is_some_and(|users| users > 0))
+    }
+
     fn linked(&self, link: &str) -> Result<Option<Function>, Error> {
         Ok(self.link_target(link)?.map(|address| Self::new(self.sysfs.clone(), address)))
     }
@@ -184,11 +240,11 @@ impl Function {
         link_name(&link)?.map(|name| parse(&link, &name)).transpose()
     }
 
-    pub(crate) fn attribute(&self, name: &str) -> Result<Option<String>, Error> {
+    fn attribute(&self, name: &str) -> Result<Option<String>, Error> {
         optional(&self.path().join(name), self.device.trim_file(name))
     }
 
-    pub(crate) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Error> {
+    fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Error> {
         self.attribute(name)?.map(|text| parse(&self.path().join(name), &text)).transpose()
     }
 

@@ -1,8 +1,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::Error;
 use crate::error::optional;
-use crate::{Error, Function, PciAddress};
 
 pub(crate) const DEVICES: &str = "bus/pci/devices";
 
@@ -31,40 +31,6 @@ impl Sysfs {
     /// Whether there is a tree at the root at all.
     pub fn is_mounted(&self) -> bool {
         self.root.join("bus").is_dir()
-    }
-
-    /// The function at `address`, or [`Error::NoDevice`].
-    pub fn function(&self, address: PciAddress) -> Result<Function, Error> {
-        let function = Function::new(self.clone(), address);
-        match optional(function.path(), fs::metadata(function.path()))? {
-            Some(_) => Ok(function),
-            None => Err(Error::NoDevice { address }),
-        }
-    }
-
-    /// Every function, in address order. A machine with no PCI bus has none.
-    pub fn functions(&self) -> Result<Vec<Function>, Error> {
-        let names = entries(&self.root.join(DEVICES))?;
-        let addresses = names.iter().filter_map(|name| name.parse().ok());
-        let mut functions: Vec<_> = addresses.map(|at| Function::new(self.clone(), at)).collect();
-        functions.sort_by_key(Function::address);
-        Ok(functions)
-    }
-
-    /// The function behind a netdev. A virtual link has none, nor has one that does not exist in
-    /// the network namespace that mounted this tree.
-    pub fn function_of_netdev(&self, name: &str) -> Result<Option<Function>, Error> {
-        if name.contains(['/', '\0']) {
-            return Ok(None);
-        }
-        let link = self.root.join("class/net").join(name).join("device");
-        let Some(device) = optional(&link, fs::canonicalize(&link))? else { return Ok(None) };
-        // virtio puts a device of its own between the function and the netdev.
-        let device = match device.parent() {
-            Some(parent) if file_name(&device).starts_with("virtio") => parent,
-            _ => &device,
-        };
-        Ok(file_name(device).parse().ok().map(|address| Function::new(self.clone(), address)))
     }
 
     /// Whether an IOMMU is on, without which vfio-pci cannot isolate a device.
