@@ -3,6 +3,9 @@ use std::path::PathBuf;
 
 use rustix::io::Errno;
 
+/// The result of every call in this crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
 /// Why a call failed. Callers add which link they meant, since the kernel knows only indexes.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

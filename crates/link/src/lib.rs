@@ -27,6 +27,7 @@ mod driver;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod ifinfo;
 mod link;
 mod monitor;
 mod neighbour;
@@ -35,20 +36,19 @@ mod route;
 mod socket;
 mod uevent;
 mod vf;
+mod vlan;
 mod wire;
 
 pub use address::Address;
 pub use devlink::running_firmware;
 pub use driver::DriverInfo;
-pub use error::Error;
-pub use link::{Link, LinkChange, VlanLink};
+pub use error::{Error, Result};
+pub use link::{Link, LinkChange};
 pub use monitor::{Event, Events, Monitor, Topic};
 pub use netns::{Netns, NetnsId};
 pub use route::Route;
 pub use rustix::io::Errno;
 pub use socket::Netlink;
 pub use uevent::Uevents;
-pub use vf::{Vf, VfLinkState, VfSetting, VfStats, VfVlan, VlanProtocol};
-
-/// The result of every call in this crate.
-pub type Result<T> = std::result::Result<T, Error>;
+pub use vf::{Vf, VfLinkState, VfSetting, VfStats, VfVlan};
+pub use vlan::{VlanLink, VlanProtocol};

@@ -3,19 +3,16 @@ use std::os::fd::{AsFd, AsRawFd};
 use netlink_packet_route::RouteNetlinkMessage::{
     DelLink, DelLinkProp, GetLink, NewLink, NewLinkProp, SetLink,
 };
-use netlink_packet_route::link::{
-    InfoData, InfoKind, InfoVlan, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkMessage,
-    Prop, VlanFlags, VlanQosMapping,
-};
+use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkMessage, Prop};
+use rtnetlink::LinkVeth;
 use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL};
-use rtnetlink::{LinkUnspec, LinkVeth};
 use rustix::io::Errno;
 
+use crate::ifinfo::{IFINFOMSG_SIZE, about, link_attributes};
 use crate::wire::{self, Attributes};
-use crate::{Netlink, Netns, Result, VlanProtocol, vf};
+use crate::{Netlink, Netns, Result, VlanLink};
 
 // From linux/if_link.h.
-pub(crate) const IFINFOMSG_SIZE: usize = 16;
 const IFLA_ADDRESS: u16 = 1;
 const IFLA_IFNAME: u16 = 3;
 const IFLA_MTU: u16 = 4;
@@ -31,11 +28,6 @@ const IFLA_PERM_ADDRESS: u16 = 54;
 const IFLA_PARENT_DEV_NAME: u16 = 56;
 const IFLA_INFO_KIND: u16 = 1;
 const IFLA_INFO_DATA: u16 = 2;
-const IFLA_VLAN_ID: u16 = 1;
-const IFLA_VLAN_FLAGS: u16 = 2;
-const IFLA_VLAN_EGRESS_QOS: u16 = 3;
-const IFLA_VLAN_INGRESS_QOS: u16 = 4;
-const IFLA_VLAN_PROTOCOL: u16 = 5;
 const MAX_NAME: usize = 15;
 const MAX_ALTNAME: usize = 127;
 
@@ -84,21 +76,6 @@ pub struct Link {
     pub vlan: Option<VlanLink>,
 }
 
-/// All that defines a VLAN sub-interface, besides its parent.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct VlanLink {
-    /// The VLAN id.
-    pub id: u16,
-    /// The tag's EtherType.
-    pub protocol: VlanProtocol,
-    /// `VLAN_FLAG_*` bits, or the kernel's default.
-    pub flags: Option<u32>,
-    /// Pairs of a received tag's priority and the packet priority that it becomes.
-    pub ingress_qos: Vec<(u32, u32)>,
-    /// Pairs of a packet priority and the tag priority that it is sent with.
-    pub egress_qos: Vec<(u32, u32)>,
-}
-
 impl Link {
     /// The `link_type` of Ethernet.
     pub const ETHERNET: u16 = 1;
@@ -118,7 +95,7 @@ impl Link {
             ..Self::default()
         };
         let mut parent_is_foreign = false;
-        for (kind, value) in vf::link_attributes(payload.get(IFINFOMSG_SIZE..)?) {
+        for (kind, value) in link_attributes(payload.get(IFINFOMSG_SIZE..)?) {
             let nonzero = || wire::u32_at(value, 0).filter(|&number| number != 0);
             match kind {
                 IFLA_IFNAME => link.name = wire::text(value),
@@ -148,47 +125,6 @@ impl Link {
             link.foreign_parent = link.parent.take();
         }
         Some(link)
-    }
-}
-
-impl VlanLink {
-    fn parse(data: &[u8]) -> Option<Self> {
-        let get = |kind| Attributes(data).get(kind);
-        let pairs = |kind| {
-            let pair = |(_, value)| Some((wire::u32_at(value, 0)?, wire::u32_at(value, 4)?));
-            Attributes(get(kind).unwrap_or_default()).filter_map(pair).collect()
-        };
-        Some(Self {
-            id: wire::u16_at(get(IFLA_VLAN_ID)?, 0)?,
-            protocol: VlanProtocol::parse(get(IFLA_VLAN_PROTOCOL)?, 0),
-            flags: get(IFLA_VLAN_FLAGS).and_then(|value| wire::u32_at(value, 0)),
-            ingress_qos: pairs(IFLA_VLAN_INGRESS_QOS),
-            egress_qos: pairs(IFLA_VLAN_EGRESS_QOS),
-        })
-    }
-
-    fn info(&self) -> LinkAttribute {
-        let map = |pairs: &[(u32, u32)]| {
-            pairs.iter().map(|&(from, to)| VlanQosMapping::Mapping(from, to)).collect()
-        };
-        let mut data = vec![
-            InfoVlan::Id(self.id),
-            InfoVlan::Protocol(self.protocol.into()),
-            InfoVlan::IngressQos(map(&self.ingress_qos)),
-            InfoVlan::EgressQos(map(&self.egress_qos)),
-        ];
-        // The kernel refuses a mask with bits that it does not know, and starts with only bit 0 set.
-        let flags = |bits| {
-            InfoVlan::Flags((
-                VlanFlags::from_bits_retain(bits),
-                VlanFlags::from_bits_retain(bits | 1),
-            ))
-        };
-        data.extend(self.flags.map(flags));
-        LinkAttribute::LinkInfo(vec![
-            LinkInfo::Kind(InfoKind::Vlan),
-            LinkInfo::Data(InfoData::Vlan(data)),
-        ])
     }
 }
 
@@ -275,16 +211,6 @@ impl<'a> LinkChange<'a> {
         }
         message
     }
-}
-
-/// A message about the link `index`; 0 leaves it to the attributes to say which.
-pub(crate) fn about(
-    index: u32,
-    attributes: impl IntoIterator<Item = LinkAttribute>,
-) -> LinkMessage {
-    let mut message = LinkUnspec::new_with_index(index).build();
-    message.attributes.extend(attributes);
-    message
 }
 
 fn without_stats() -> LinkAttribute {

@@ -7,13 +7,11 @@ use netlink_packet_route::link::{
     self as packet, LinkAttribute, LinkExtentMask, LinkMessage, LinkVfInfo, VfInfo,
 };
 
-use crate::link::{IFINFOMSG_SIZE, about};
-use crate::wire::{self, ATTRIBUTE_HEADER, Attributes};
-use crate::{Netlink, Result};
+use crate::ifinfo::{IFINFOMSG_SIZE, IFLA_VFINFO_LIST, about, link_attributes};
+use crate::wire::{self, Attributes};
+use crate::{Netlink, Result, VlanProtocol};
 
 // From linux/if_link.h.
-const IFLA_VFINFO_LIST: u16 = 22;
-const IFLA_VF_INFO: u16 = 1;
 const IFLA_VF_MAC: u16 = 1;
 const IFLA_VF_VLAN: u16 = 2;
 const IFLA_VF_SPOOFCHK: u16 = 4;
@@ -56,16 +54,6 @@ pub struct VfVlan {
     pub qos: u32,
     /// The tag's EtherType.
     pub protocol: VlanProtocol,
-}
-
-/// The kind of a VLAN tag.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum VlanProtocol {
-    /// 802.1Q, a customer tag.
-    #[default]
-    Dot1Q,
-    /// 802.1ad, a service tag.
-    Dot1Ad,
 }
 
 /// What a VF's carrier follows. The numbers are the kernel's.
@@ -114,40 +102,6 @@ pub enum VfSetting {
     Trust(bool),
     /// The link state.
     LinkState(VfLinkState),
-}
-
-impl VlanProtocol {
-    /// The EtherType, in host order.
-    pub fn ether_type(self) -> u16 {
-        match self {
-            Self::Dot1Q => 0x8100,
-            Self::Dot1Ad => 0x88a8,
-        }
-    }
-
-    /// The protocol with this EtherType. Drivers that know only 802.1Q may report 0.
-    pub fn from_ether_type(ether_type: u16) -> Self {
-        if ether_type == Self::Dot1Ad.ether_type() { Self::Dot1Ad } else { Self::Dot1Q }
-    }
-
-    pub(crate) fn parse(bytes: &[u8], at: usize) -> Self {
-        Self::from_ether_type(wire::array(bytes, at).map_or(0, u16::from_be_bytes))
-    }
-}
-
-impl From<VlanProtocol> for packet::VlanProtocol {
-    fn from(protocol: VlanProtocol) -> Self {
-        protocol.ether_type().into()
-    }
-}
-
-impl fmt::Display for VlanProtocol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Dot1Q => "802.1q",
-            Self::Dot1Ad => "802.1ad",
-        })
-    }
 }
 
 impl From<u32> for VfLinkState {
@@ -268,27 +222,6 @@ impl VfSetting {
     }
 }
 
-/// A link's attributes, with the VF list whole even where its 16-bit length has wrapped.
-///
-/// That happens from 222 VFs with counters. The entries are intact, and no attribute that the
-/// kernel puts after the list has their kind, so the list ends where they do.
-pub(crate) fn link_attributes(bytes: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    let mut rest = Attributes(bytes);
-    std::iter::from_fn(move || {
-        if rest.0.len() <= usize::from(u16::MAX)
-            || wire::u16_at(rest.0, 2) != Some(IFLA_VFINFO_LIST)
-        {
-            return rest.next();
-        }
-        let list = &rest.0[ATTRIBUTE_HEADER..];
-        rest = Attributes(list);
-        while rest.clone().next().is_some_and(|(kind, _)| kind == IFLA_VF_INFO) {
-            rest.next();
-        }
-        Some((IFLA_VFINFO_LIST, &list[..list.len() - rest.0.len()]))
-    })
-}
-
 pub(crate) fn parse_table(payload: &[u8]) -> Option<Vec<Vf>> {
     let list =
         link_attributes(payload.get(IFINFOMSG_SIZE..)?).find(|&(kind, _)| kind == IFLA_VFINFO_LIST);
@@ -325,6 +258,7 @@ impl Netlink {
 mod tests {
     use super::*;
     use crate::fuzz::attribute;
+    use crate::ifinfo::IFLA_VF_INFO;
 
     /// One entry as `rtnl_fill_vfinfo` lays it out, for a driver that does not report trust.
     fn entry(vf: u32, stats: bool) -> Vec<u8> {
