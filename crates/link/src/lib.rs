@@ -5,8 +5,8 @@
 //! nothing to wait for. Only change notifications arrive later, by a [`Monitor`] for blocking code
 //! or by [`Events`] for tokio.
 //!
-//! Requests are built with the `rtnetlink` crate, but replies are read here. Its connection drops
-//! a reply that is over 64 KiB or has one attribute it cannot decode, and loses the kernel's text.
+//! The `rtnetlink` crates build the requests and decode the replies. Where they would lose
+//! something, the module that reads it by hand says why.
 //!
 //! ```no_run
 //! use ferrule_link::{LinkChange, Netlink, Netns, VfSetting};
@@ -34,6 +34,9 @@ mod neighbour;
 mod netns;
 mod route;
 mod socket;
+#[cfg(test)]
+mod tests;
+mod transport;
 mod uevent;
 mod vf;
 mod vlan;
