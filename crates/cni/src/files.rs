@@ -1,9 +1,11 @@
 //! State files that survive a kill at any moment. Every error names its path.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use ferrule_files::draft_of;
 
 use crate::{Code, Error};
 
@@ -14,7 +16,7 @@ pub fn create_dir(path: &Path, mode: u32) -> Result<(), Error> {
 
 /// Reads a file of at most `limit` bytes, or None if there is none.
 pub fn read(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, Error> {
-    match File::open(path).and_then(|file| ferrule_json::read_up_to(file, limit)) {
+    match ferrule_files::read(path, limit) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(failed("read", path)),
     }
@@ -25,18 +27,7 @@ pub fn read(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, Error> {
 /// A path must have one writer at a time: the draft has a fixed name, `.<name>.new`, so that
 /// the next `replace` or [`remove`] clears what a killed writer left.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Error> {
-    let draft = draft_of(path);
-    let create = || OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft);
-    let file = create().or_else(|error| match error.kind() {
-        ErrorKind::AlreadyExists => fs::remove_file(&draft).and_then(|()| create()),
-        _ => Err(error),
-    });
-    let written =
-        file.and_then(|mut file| file.write_all(bytes)).and_then(|()| fs::rename(&draft, path));
-    if written.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    written.map_err(failed("write", path))
+    ferrule_files::replace(path, mode, |file| file.write_all(bytes)).map_err(failed("write", path))
 }
 
 /// Makes a file and its directory entry outlive a power cut.
@@ -68,8 +59,4 @@ pub fn boot_id() -> Result<String, Error> {
 /// For `map_err`: `cannot <action> <path>: <cause>`, with the code for I/O.
 pub fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |error| Error::new(Code::IO, format_args!("cannot {action} {}: {error}", path.display()))
-}
-
-fn draft_of(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.new", path.file_name().unwrap_or_default().display()))
 }

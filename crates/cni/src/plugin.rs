@@ -126,7 +126,7 @@ pub async fn dispatch(
     let env = Variables(&env);
     let verb: Verb = env.parse("CNI_COMMAND")?;
     let request = || -> Result<Request, Error> {
-        let text = ferrule_json::read_up_to(stdin, ferrule_json::MAX_BYTES).map_err(|error| {
+        let text = ferrule_files::read_up_to(stdin, ferrule_json::MAX_BYTES).map_err(|error| {
             Error::new(Code::IO, format_args!("cannot read the config: {error}"))
         })?;
         let config =

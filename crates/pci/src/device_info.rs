@@ -3,16 +3,15 @@
 //! A device plugin writes one for each device. multus copies it to a file for the attachment,
 //! which a CNI plugin may amend, and publishes that in the pod's `network-status`.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::optional;
-use crate::sysfs::{entries, file_name};
+use crate::sysfs::entries;
 use crate::{Error, PciAddress};
 
 /// Where device plugins write.
@@ -22,7 +21,7 @@ pub const CNI_DIR: &str = "/var/run/k8s.cni.cncf.io/devinfo/cni";
 
 const VERSION: &str = "1.1.0";
 const SUFFIX: &str = "-device.json";
-const MAX_BYTES: u64 = 64 * 1024;
+const MAX_BYTES: usize = 64 * 1024;
 
 /// The file in `dir` for one device of a resource such as `intel.com/sriov`.
 pub fn plugin_path(dir: &Path, resource: &str, device_id: &str) -> PathBuf {
@@ -115,28 +114,19 @@ impl From<Vdpa> for DeviceInfo {
 impl DeviceInfo {
     /// Reads a file of at most 64 KiB. A missing one is `None`.
     pub fn read(path: &Path) -> Result<Option<Self>, Error> {
-        let Some(file) = optional(path, fs::File::open(path))? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        file.take(MAX_BYTES).read_to_end(&mut bytes).map_err(|e| Error::io("read", path, e))?;
+        let Some(bytes) = optional(path, ferrule_files::read(path, MAX_BYTES))? else {
+            return Ok(None);
+        };
         serde_json::from_slice(&bytes).map_err(|cause| Error::io("parse", path, cause.into()))
     }
 
     /// Replaces `path` by rename with a read-only file, making its folder if need be.
     pub fn write(&self, path: &Path) -> Result<(), Error> {
-        let draft = path.with_file_name(format!(".{}.new", file_name(path)));
         let replace = || -> io::Result<()> {
             fs::create_dir_all(path.parent().unwrap_or(path))?;
-            // A draft left by a crash is read-only too.
-            let _ = fs::remove_file(&draft);
-            let mut file =
-                OpenOptions::new().write(true).create_new(true).mode(0o444).open(&draft)?;
-            file.write_all(&serde_json::to_vec(self)?)?;
-            fs::rename(&draft, path)
+            ferrule_files::replace(path, 0o444, |file| file.write_all(&serde_json::to_vec(self)?))
         };
-        replace().map_err(|cause| {
-            let _ = fs::remove_file(&draft);
-            Error::io("write", path, cause)
-        })
+        replace().map_err(|cause| Error::io("write", path, cause))
     }
 }
 
