@@ -16,13 +16,16 @@ const MAX_NAME_FILE: usize = 1024;
 
 /// This node's name, in lower case as the kubelet makes it.
 pub(crate) fn node_name(file: &Path) -> Result<String, Error> {
-    let written = files::read(file, MAX_NAME_FILE)?.filter(|name| !name.trim_ascii().is_empty());
-    let name = written.unwrap_or_else(|| rustix::system::uname().nodename().to_bytes().to_vec());
-    Ok(normal(&String::from_utf8_lossy(&name)))
+    let written = normal(files::read(file, MAX_NAME_FILE)?.unwrap_or_default());
+    if written.is_empty() {
+        return Ok(normal(rustix::system::uname().nodename().to_bytes()));
+    }
+    Ok(written)
 }
 
-fn normal(name: &str) -> String {
-    name.trim_start_matches('\u{feff}').trim().to_ascii_lowercase()
+/// A name in a config is decoded too, since it may have been pasted in with its file's mark.
+fn normal(name: impl AsRef<[u8]>) -> String {
+    ferrule_files::text(name.as_ref()).trim().to_ascii_lowercase()
 }
 
 /// The sets of `node`. Every node's are checked, so that all nodes refuse a faulty config alike.

@@ -12,7 +12,7 @@ pub(crate) fn read(path: &Path) -> Result<Dns, Error> {
         || invalid(format_args!("resolvConf {} does not exist on this node", path.display()));
     let bytes = files::read(path, MAX_BYTES)?.ok_or_else(missing)?;
     let mut dns = Dns::default();
-    for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+    for line in ferrule_files::text(&bytes).lines() {
         let mut words = line
             .split_whitespace()
             .take_while(|word| !word.starts_with(['#', ';']))

@@ -119,7 +119,7 @@ fn requested_addresses_add_up_from_all_three_places() {
 fn routes_and_resolv_conf_reach_the_result() {
     let node = Node::named("");
     let path = node.0.path().join("resolv.conf");
-    fs::write(&path, "# x\r\nnameserver 10.0.0.53 # y\r\n domain a\nsearch b c\nsearch d\noptions ndots:2\ndomain\n").unwrap();
+    fs::write(&path, "\u{feff}nameserver 10.0.0.53 # y\r\n# x\r\n domain a\nsearch b c\nsearch d\noptions ndots:2\ndomain\n").unwrap();
     let routes = json!([{"dst": "0.0.0.0/0", "priority": 5}]);
     let pool =
         node.pool(json!({"subnet": "10.1.0.0/24", "routes": routes, "resolvConf": path})).unwrap();
@@ -219,7 +219,7 @@ fn each_node_gets_its_own_share() {
     let cases: [(_, _, &[&str]); 5] = [
         (&sliced, "a", &["10.1.0.2/24", "fd00::2/112"]),
         (&sliced, "b\r\n", &["10.1.0.64/24", "fd00::4000/112"]),
-        (&sliced, "C", &["10.1.0.127/24", "fd00::7fff/112"]),
+        (&sliced, "\u{feff}C", &["10.1.0.127/24", "fd00::7fff/112"]),
         (&mapped, "a", &["10.1.0.51/24"]),
         (&mapped, "b", &["10.2.0.2/24", "fd00::2/64"]),
     ];
