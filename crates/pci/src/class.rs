@@ -1,13 +1,16 @@
 //! What drivers put below a device: netdevs, RDMA, vDPA and uio devices, and subfunctions.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::sysfs::{entries, file_name, link_name, text};
+use sysfs_class::{Net, SysClass};
+
+use crate::sysfs::{device_at, entries, file_name, link_name, text};
 use crate::{Error, Sysfs};
 
 /// A netdev in the network namespace that mounted the tree.
-#[derive(Debug, Clone)]
-pub struct Netdev(PathBuf);
+#[derive(Clone)]
+pub struct Netdev(Net);
 
 /// An RDMA device, or several of one function.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,7 +45,7 @@ pub struct Classes<'a>(pub(crate) &'a Path);
 impl Sysfs {
     /// The netdev of this name. Reading one that does not exist finds nothing.
     pub fn netdev(&self, name: &str) -> Netdev {
-        Netdev(self.root().join("class/net").join(file_name(Path::new(name))))
+        Netdev(device_at(self.root().join("class/net").join(file_name(Path::new(name)))))
     }
 
     /// Whether a miscellaneous character device, such as `rdma_cm`, is registered.
@@ -67,12 +70,12 @@ impl Sysfs {
 impl Netdev {
     /// The link layer's ARP hardware type: 1 for Ethernet, 32 for InfiniBand.
     pub fn hardware_type(&self) -> Option<u16> {
-        text(&self.0.join("type")).ok()??.parse().ok()
+        self.0.parse_file("type").ok()
     }
 
     /// Whether it is up and has carrier. The kernel refuses the read for a link that is down.
     pub fn has_carrier(&self) -> bool {
-        text(&self.0.join("carrier")).is_ok_and(|carrier| carrier.as_deref() == Some("1"))
+        matches!(self.0.carrier(), Ok(1))
     }
 
     /// The links stacked directly on it: its bond or bridge, its VLANs and macvtaps.
@@ -86,8 +89,14 @@ impl Netdev {
     }
 
     fn adjacent(&self, prefix: &str) -> Result<Vec<String>, Error> {
-        let names = entries(&self.0)?;
+        let names = entries(self.0.path())?;
         Ok(names.iter().filter_map(|name| Some(name.strip_prefix(prefix)?.to_owned())).collect())
+    }
+}
+
+impl fmt::Debug for Netdev {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Netdev").field(&self.0.path()).finish()
     }
 }
 

@@ -1,3 +1,8 @@
+//! One PCI function: finding it, and reading what it is.
+//!
+//! Two things are not left to sysfs-class. Its getters for the ids panic on a short file. Its
+//! `driver` resolves the whole path, a system call for each step, where one `readlink` will do.
+
 use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs};
@@ -5,7 +10,7 @@ use std::{fmt, fs};
 use sysfs_class::{PciDevice, SysClass};
 
 use crate::error::optional;
-use crate::sysfs::{DEVICES, entries, file_name, link_name, text};
+use crate::sysfs::{DEVICES, device_at, entries, file_name, link_name, text};
 use crate::{Classes, Error, PciAddress, Subfunction, Sysfs};
 
 /// Whether `driver` hands the device to a process, so that it has no netdev.
@@ -86,10 +91,7 @@ impl Sysfs {
 
 impl Function {
     fn new(sysfs: Sysfs, address: PciAddress) -> Self {
-        let path = sysfs.root().join(DEVICES).join(address.to_string());
-        #[expect(unsafe_code, reason = "the checked constructors accept no root but /sys")]
-        // SAFETY: this only stores the path. A wrong one gives I/O errors, nothing worse.
-        let device = unsafe { PciDevice::from_path_unchecked(path) };
+        let device = device_at(sysfs.root().join(DEVICES).join(address.to_string()));
         Self { sysfs, device, address }
     }
 
@@ -248,7 +250,6 @@ impl Function {
         self.attribute(name)?.map(|text| parse(&self.path().join(name), &text)).transpose()
     }
 
-    // sysfs-class has getters for these, but they panic on a short file.
     fn hex<T: TryFrom<u32>>(&self, name: &str) -> Result<T, Error> {
         let text = self.attribute(name)?.ok_or(Error::NoDevice { address: self.address })?;
         let value = u32::from_str_radix(text.trim_start_matches("0x"), 16).ok();
@@ -308,6 +309,19 @@ mod tests {
         pf.attribute("net/eth0/phys_port_name", "pf0vf0")
             .attribute("net/uplink/phys_port_name", "p0");
         assert_eq!(at(&tree, "3b:00.0").uplink().unwrap().as_deref(), Some("uplink"));
+    }
+
+    #[test]
+    fn a_netdev_that_is_down_or_absent_has_no_carrier() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = Tree::new(dir.path());
+        let pf = tree.function("3b:00.0", 1, 1).netdev("up").netdev("dark").netdev("down");
+        pf.attribute("net/dark/carrier", "0").without("net/down/carrier");
+        let read = ["up", "dark", "down", "absent"].map(|name| {
+            let netdev = tree.sysfs().netdev(name);
+            (netdev.has_carrier(), netdev.hardware_type())
+        });
+        assert_eq!(read, [(true, Some(1)), (false, Some(1)), (false, Some(1)), (false, None)]);
     }
 
     #[test]

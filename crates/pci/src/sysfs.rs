@@ -1,5 +1,9 @@
+//! The root of the tree, and the ways to read below it.
+
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use sysfs_class::SysClass;
 
 use crate::Error;
 use crate::error::optional;
@@ -36,6 +40,15 @@ impl Sysfs {
     /// Whether an IOMMU is on, without which vfio-pci cannot isolate a device.
     pub fn has_iommu(&self) -> Result<bool, Error> {
         Ok(!entries(&self.root.join("kernel/iommu_groups"))?.is_empty())
+    }
+}
+
+/// sysfs-class's view of the device in `dir`, under any root.
+pub(crate) fn device_at<T: SysClass>(dir: PathBuf) -> T {
+    #[expect(unsafe_code, reason = "the checked constructors accept no root but /sys")]
+    // SAFETY: this only stores the path. A wrong one gives I/O errors, nothing worse.
+    unsafe {
+        T::from_path_unchecked(dir)
     }
 }
 
