@@ -165,62 +165,66 @@ pub(crate) fn overlap<'a, T: Copy>(
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
-    fn random_range(rng: &mut fastrand::Rng, subnet: &str) -> Range {
+    /// Any range and gateway in a subnet of 16 addresses.
+    fn range_in(subnet: &str) -> impl Strategy<Value = Range> + use<> {
         let subnet: IpNet = subnet.parse().unwrap();
-        let mut pick = || address(subnet, number(subnet.network()) + rng.u128(..16));
-        let (a, b, gateway) = (pick(), pick(), pick());
-        Range::new(subnet, Some(a.min(b)), Some(a.max(b)), Some(gateway)).unwrap()
+        proptest::array::uniform3(0..16u128).prop_map(move |offsets| {
+            let [a, b, gateway] = offsets.map(|n| address(subnet, number(subnet.network()) + n));
+            Range::new(subnet, Some(a.min(b)), Some(a.max(b)), Some(gateway)).unwrap()
+        })
     }
 
-    #[test]
-    fn a_walk_is_a_rotation_of_all_addresses_but_the_gateways() {
-        let mut rng = fastrand::Rng::with_seed(3);
-        let families = [
-            ["10.0.1.0/28", "255.255.255.240/28"],
-            ["ffff:ffff:ffff:ffff:ffff:ffff:ffff:fff0/124", "fd00::/124"],
-        ];
-        for subnets in families.iter().cycle().take(500) {
-            let set = RangeSet::new(
-                subnets.iter().map(|subnet| random_range(&mut rng, subnet)).collect(),
-            )
-            .unwrap();
-            let every = |range: &Range| {
-                let range = *range;
-                (number(range.first)..=number(range.last))
-                    .map(move |n| (address(range.subnet, n), range.gateway))
+    /// Two ranges of one family, of which one may reach the family's last address.
+    fn set() -> impl Strategy<Value = RangeSet> {
+        prop_oneof![
+            ["10.0.1.0/28", "255.255.255.240/28"].map(range_in),
+            ["ffff:ffff:ffff:ffff:ffff:ffff:ffff:fff0/124", "fd00::/124"].map(range_in),
+        ]
+        .prop_map(|ranges| RangeSet::new(ranges.into()).unwrap())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 500,
+            rng_seed: RngSeed::Fixed(3),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_walk_is_a_rotation_of_all_addresses_but_the_gateways(set in set(), at: Index) {
+            let every = |&Range { subnet, gateway, first, last }: &Range| {
+                (number(first)..=number(last)).map(move |n| (address(subnet, n), gateway))
             };
             let mut expected: Vec<_> = set.0.iter().flat_map(every).collect();
-            let at = rng.usize(..expected.len());
-            let previous = expected[at].0;
+            let at = at.index(expected.len());
+            let (previous, _) = expected[at];
             expected.rotate_left(at + 1);
-            let expected =
-                expected.into_iter().filter(|(ip, gateway)| ip != gateway).map(|(ip, _)| ip);
-            assert!(
-                set.after(Some(previous)).map(|(_, ip)| ip).eq(expected),
-                "{set} after {previous}"
-            );
+            expected.retain(|(ip, gateway)| ip != gateway);
+            let walk = set.after(Some(previous)).map(|(range, ip)| (ip, range.gateway));
+            prop_assert_eq!(Vec::from_iter(walk), expected);
         }
-    }
 
-    #[test]
-    fn slices_are_equal_inside_their_range_and_apart() {
-        let mut rng = fastrand::Rng::with_seed(4);
-        for subnet in ["10.0.0.0/22", "0.0.0.0/0", "fd00::/64", "::/0"].iter().cycle().take(200) {
-            let (range, count) =
-                (Range::new(subnet.parse().unwrap(), None, None, None).unwrap(), rng.usize(1..300));
-            let slices: Vec<_> =
-                (0..count).map(|index| range.slice(index, count).unwrap()).collect();
+        #[test]
+        fn slices_are_equal_inside_their_range_and_apart(
+            subnet in select(&["10.0.0.0/22", "0.0.0.0/0", "fd00::/64", "::/0"][..]),
+            count in 1..300usize,
+        ) {
+            let range = Range::new(subnet.parse().unwrap(), None, None, None).unwrap();
+            let slices: Vec<_> = (0..count).map(|at| range.slice(at, count).unwrap()).collect();
             let size = |slice: &Range| number(slice.last) - number(slice.first);
-            assert!(
-                slices
-                    .iter()
-                    .all(|slice| range.contains(slice.first) && range.contains(slice.last))
-            );
-            assert!(slices.iter().all(|slice| size(slice) == size(&slices[0])));
-            assert_eq!(overlap(slices.iter().enumerate()), None);
-            assert!(overlap(slices.iter().chain([&range]).enumerate()).is_some());
+            for slice in &slices {
+                prop_assert!(range.contains(slice.first) && range.contains(slice.last));
+                prop_assert_eq!(size(slice), size(&slices[0]));
+            }
+            prop_assert_eq!(overlap(slices.iter().enumerate()), None);
+            prop_assert!(overlap(slices.iter().chain([&range]).enumerate()).is_some());
         }
     }
 }

@@ -7,6 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use ferrule_cni::{Code, Error, Request};
 use ferrule_ipam::{LeaseError, Owner, Pool, Store};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -275,27 +279,46 @@ fn release_frees_a_torn_lease_but_never_anothers() {
     }
 }
 
-#[test]
-fn concurrent_churn_never_gives_one_address_twice() {
-    let node = Node::named("");
-    let pool = node
-        .pool(json!({"ranges": [[{"subnet": "10.1.0.0/29"}, {"subnet": "10.2.0.0/29"}]]}))
-        .unwrap();
-    let churn = |seed: u64| {
-        let (mut rng, mut held) = (fastrand::Rng::with_seed(seed), Vec::new());
-        for turn in 0..200 {
-            let owner = owner(&format!("{seed}x{turn}"));
-            match pool.lease(&owner) {
-                Ok(result) => held.push((owner, result.ips[0].address.addr())),
-                Err(error) => assert!(matches!(error, LeaseError::Taken(_)), "{error}"),
-            }
-            while !held.is_empty() && (rng.bool() || turn == 199) {
-                let (owner, address) = held.swap_remove(rng.usize(..held.len()));
-                assert_eq!(pool.store().holder(address).unwrap().as_ref(), Some(&owner));
-                pool.store().release(&owner, &[address]).unwrap();
-            }
-        }
+/// Takes an address at each turn and gives back those that the turn picks, and at the end all.
+fn churn(pool: &Pool, thread: usize, turns: &[Vec<Index>]) {
+    let release = |(owner, address): (Owner, IpAddr)| {
+        assert_eq!(pool.store().holder(address).unwrap().as_ref(), Some(&owner));
+        pool.store().release(&owner, &[address]).unwrap();
     };
-    std::thread::scope(|scope| (0..4).for_each(|seed| drop(scope.spawn(move || churn(seed)))));
-    assert!(node.files().keys().eq(["last_reserved_ip.0", "lock"]));
+    let mut held = Vec::new();
+    for (turn, picks) in turns.iter().enumerate() {
+        let owner = owner(&format!("{thread}x{turn}"));
+        match pool.lease(&owner) {
+            Ok(result) => held.push((owner, result.ips[0].address.addr())),
+            Err(error) => assert!(matches!(error, LeaseError::Taken(_)), "{error}"),
+        }
+        for pick in picks.iter().take(held.len()) {
+            release(held.swap_remove(pick.index(held.len())));
+        }
+    }
+    held.into_iter().for_each(release);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn concurrent_churn_never_gives_one_address_twice(
+        threads in vec(vec(vec(any::<Index>(), 0..3), 100), 4),
+    ) {
+        let node = Node::named("");
+        let ranges = json!([[{"subnet": "10.1.0.0/29"}, {"subnet": "10.2.0.0/29"}]]);
+        let pool = &node.pool(json!({"ranges": ranges})).unwrap();
+        std::thread::scope(|scope| {
+            for (thread, turns) in threads.iter().enumerate() {
+                scope.spawn(move || churn(pool, thread, turns));
+            }
+        });
+        prop_assert!(node.files().keys().eq(["last_reserved_ip.0", "lock"]));
+    }
 }

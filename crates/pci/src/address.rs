@@ -75,6 +75,11 @@ impl<'de> Deserialize<'de> for PciAddress {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -96,18 +101,23 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_mutated_address_is_refused_or_keeps_its_meaning() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 5_000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_mutated_address_is_refused_or_keeps_its_meaning(
+            edits in vec((0..12usize, select(Vec::from_iter("019afAFg:./+é".chars()))), 0..3),
+        ) {
             let mut text: Vec<char> = "0000:3b:02.1".chars().collect();
-            for _ in 0..rng.usize(..3) {
-                text[rng.usize(..12)] =
-                    rng.choice("019afAFg:./+é".chars().collect::<Vec<_>>()).unwrap();
-            }
+            edits.into_iter().for_each(|(at, letter)| text[at] = letter);
             let text = String::from_iter(text);
             if let Ok(address) = text.parse::<PciAddress>() {
-                assert_eq!(address.to_string(), text.to_lowercase());
+                prop_assert_eq!(address.to_string(), text.to_lowercase());
             }
         }
     }

@@ -2,6 +2,10 @@ use std::fs;
 
 use ferrule_cni::log::{Level, Log};
 use ferrule_cni::{AddResult, Args, ContainerId, IfName, Mac, Version, files};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 #[test]
@@ -59,26 +63,28 @@ fn a_mac_is_read_in_each_notation_and_no_other() {
     }
 }
 
-#[test]
-fn no_name_leaves_its_folder_and_no_value_adds_a_pair() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let mut word = || {
-        (0..random.usize(..5))
-            .map(|_| random.choice(['a', 'b', '.', '/', ';', '=', '\0', ' ']).unwrap())
-            .collect()
-    };
-    for _ in 0..10_000 {
-        let (key, value): (String, String) = (word(), word());
+fn word() -> impl Strategy<Value = String> {
+    vec(select(&['a', 'b', '.', '/', ';', '=', '\0', ' '][..]), 0..5).prop_map(String::from_iter)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 10_000,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn no_name_leaves_its_folder_and_no_value_adds_a_pair(key in word(), value in word()) {
         if key.parse::<ContainerId>().is_ok() || key.parse::<IfName>().is_ok() {
-            assert_eq!(std::path::Path::new(&key).file_name(), Some(key.as_ref()));
+            prop_assert_eq!(std::path::Path::new(&key).file_name(), Some(key.as_ref()));
         }
         let mut args: Args = "first=1;first=2;".parse().unwrap();
         let pairs = 1 + usize::from(args.set(&key, &value).is_ok());
         let reread: Args = args.to_string().parse().unwrap();
-        assert_eq!(
-            (&reread, reread.iter().count(), reread.get("first")),
-            (&args, pairs, Some("2"))
-        );
+        prop_assert_eq!((reread.iter().count(), reread.get("first")), (pairs, Some("2")));
+        prop_assert_eq!(reread, args);
     }
 }
 
