@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use rtnetlink::packet_core::{NLM_F_REQUEST, NLMSG_ERROR};
+use rtnetlink::packet_core::{NLA_HEADER_SIZE, NLM_F_REQUEST, NLMSG_ERROR, parse_u16};
 use rtnetlink::sys::{Socket, protocols::NETLINK_GENERIC};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use crate::wire::{self, Attributes};
-use crate::{Error, Result};
+use crate::{Error, Result, wire};
 
 const REPLY_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -45,7 +44,7 @@ pub fn running_firmware(pci_address: &str, component: &str) -> Result<Option<Str
 
 fn family(socket: &Socket, name: &str) -> Result<u16> {
     let reply = ask(socket, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, &[(CTRL_ATTR_FAMILY_NAME, name)])?;
-    let id = Attributes(&reply).get(CTRL_ATTR_FAMILY_ID).and_then(|id| wire::u16_at(id, 0));
+    let id = wire::each(&reply, CTRL_ATTR_FAMILY_ID).find_map(|id| parse_u16(id.value()).ok());
     id.ok_or(Error::Reply("it names no family"))
 }
 
@@ -53,8 +52,7 @@ fn family(socket: &Socket, name: &str) -> Result<u16> {
 fn ask(socket: &Socket, family: u16, command: u8, strings: &[(u16, &str)]) -> Result<Vec<u8>> {
     let mut payload = vec![command, 1, 0, 0];
     for (kind, text) in strings {
-        let length =
-            u16::try_from(wire::ATTRIBUTE_HEADER + text.len() + 1).or(Err(Errno::INVAL))?;
+        let length = u16::try_from(NLA_HEADER_SIZE + text.len() + 1).or(Err(Errno::INVAL))?;
         payload.extend([&length.to_ne_bytes(), &kind.to_ne_bytes(), text.as_bytes()].concat());
         payload.resize((payload.len() + 1).next_multiple_of(4), 0);
     }
@@ -65,20 +63,17 @@ fn ask(socket: &Socket, family: u16, command: u8, strings: &[(u16, &str)]) -> Re
 
     let (datagram, _) = socket.recv_from_full().map_err(Error::system("read a netlink reply"))?;
     let reply = wire::messages(&datagram).next().ok_or(Error::Reply("it is too short"))?;
-    if reply.kind == NLMSG_ERROR {
-        reply.status()?;
+    if reply.message_type() == NLMSG_ERROR {
+        wire::status(&reply)?;
     }
-    Ok(reply.payload.get(GENL_HEADER..).unwrap_or_default().to_vec())
+    Ok(reply.payload().get(GENL_HEADER..).unwrap_or_default().to_vec())
 }
 
 fn running(info: &[u8], component: &str) -> Option<String> {
-    let text = |version, kind| Attributes(version).get(kind).map(wire::text);
-    Attributes(info)
-        .filter(|&(kind, _)| kind == DEVLINK_ATTR_INFO_VERSION_RUNNING)
-        .find(|&(_, version)| {
-            text(version, DEVLINK_ATTR_INFO_VERSION_NAME).as_deref() == Some(component)
-        })
-        .and_then(|(_, version)| text(version, DEVLINK_ATTR_INFO_VERSION_VALUE))
+    let version = wire::each(info, DEVLINK_ATTR_INFO_VERSION_RUNNING).find(|version| {
+        wire::text_of(version.value(), DEVLINK_ATTR_INFO_VERSION_NAME).as_deref() == Some(component)
+    })?;
+    wire::text_of(version.value(), DEVLINK_ATTR_INFO_VERSION_VALUE)
 }
 
 #[cfg(test)]

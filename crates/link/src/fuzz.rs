@@ -1,5 +1,7 @@
 //! Fuzz targets for the private parsers. Each returns `Some` if its input was accepted.
 
+use rtnetlink::packet_core::NLA_HEADER_SIZE;
+
 use crate::uevent::subsystem;
 use crate::vf::parse_table;
 use crate::{Link, wire};
@@ -12,7 +14,7 @@ const IFLA_VF_INFO: u16 = 1;
 
 /// Encodes as the kernel does, which lets the length wrap.
 pub(crate) fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
-    let length = u16::try_from((wire::ATTRIBUTE_HEADER + value.len()) % 0x1_0000).unwrap();
+    let length = u16::try_from((NLA_HEADER_SIZE + value.len()) % 0x1_0000).unwrap();
     let mut bytes = [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
     bytes.resize(bytes.len().next_multiple_of(4), 0);
     bytes
@@ -22,8 +24,8 @@ pub(crate) fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
 pub fn extended_ack(datagram: &[u8]) -> Option<()> {
     let mut explained = None;
     for message in wire::messages(datagram) {
-        let code = message.payload.first_chunk().copied().map_or(0, i32::from_ne_bytes);
-        let status = message.status();
+        let code = message.payload().first_chunk().copied().map_or(0, i32::from_ne_bytes);
+        let status = wire::status(&message);
         assert_eq!(status.is_err(), code < 0);
         let Err(error) = status else { continue };
         assert!(error.errno().is_none_or(|errno| errno.raw_os_error() == -code));

@@ -1,3 +1,9 @@
+//! Links: reading, changing, making and deleting them.
+//!
+//! Names are read by hand, because the decoder refuses one that is not UTF-8. So is the kind: the
+//! decoder drops it with any part of a bond's or bridge's data that it cannot read, and a link
+//! with no kind passes for hardware.
+
 use std::os::fd::{AsFd, AsRawFd};
 
 use netlink_packet_route::RouteNetlinkMessage::{
@@ -5,27 +11,21 @@ use netlink_packet_route::RouteNetlinkMessage::{
 };
 use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkMessage, Prop};
 use rtnetlink::LinkVeth;
-use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL};
+use rtnetlink::LinkVeth;
+use rtnetlink::packet_core::{
+    NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL, ParseableParametrized, parse_u16,
+};
 use rustix::io::Errno;
 
-use crate::ifinfo::{IFINFOMSG_SIZE, about, link_attributes};
-use crate::wire::{self, Attributes};
-use crate::{Netlink, Netns, Result, VlanLink};
+use crate::ifinfo::{IfInfo, about};
+use crate::{Netlink, Netns, Result, VlanLink, wire};
 
-// From linux/if_link.h.
-const IFLA_ADDRESS: u16 = 1;
+// From linux/if_link.h and linux/if.h.
 const IFLA_IFNAME: u16 = 3;
-const IFLA_MTU: u16 = 4;
-const IFLA_LINK: u16 = 5;
-const IFLA_MASTER: u16 = 10;
 const IFLA_LINKINFO: u16 = 18;
 const IFLA_IFALIAS: u16 = 20;
-const IFLA_LINK_NETNSID: u16 = 37;
-const IFLA_MAX_MTU: u16 = 51;
 const IFLA_PROP_LIST: u16 = 52;
 const IFLA_ALT_IFNAME: u16 = 53;
-const IFLA_PERM_ADDRESS: u16 = 54;
-const IFLA_PARENT_DEV_NAME: u16 = 56;
 const IFLA_INFO_KIND: u16 = 1;
 const IFLA_INFO_DATA: u16 = 2;
 const MAX_NAME: usize = 15;
@@ -83,42 +83,38 @@ impl Link {
     pub const INFINIBAND: u16 = 32;
 
     pub(crate) fn parse(payload: &[u8]) -> Option<Self> {
-        let flags = LinkFlags::from_bits_retain(wire::u32_at(payload, 8)?);
+        let IfInfo { header, attributes, .. } = IfInfo::parse(payload)?;
         let mut link = Self {
-            link_type: wire::u16_at(payload, 2)?,
-            index: wire::u32_at(payload, 4)?,
-            up: flags.contains(LinkFlags::Up),
-            carrier: flags.contains(LinkFlags::LowerUp),
-            running: flags.contains(LinkFlags::Running),
-            promiscuous: flags.contains(LinkFlags::Promisc),
-            all_multicast: flags.contains(LinkFlags::Allmulti),
+            index: header.index,
+            // The decoder turns a type that it does not know into `ARPHRD_VOID`.
+            link_type: parse_u16(&payload[2..4]).ok()?,
+            up: header.flags.contains(LinkFlags::Up),
+            carrier: header.flags.contains(LinkFlags::LowerUp),
+            running: header.flags.contains(LinkFlags::Running),
+            promiscuous: header.flags.contains(LinkFlags::Promisc),
+            all_multicast: header.flags.contains(LinkFlags::Allmulti),
             ..Self::default()
         };
+        let nonzero = |number: u32| (number != 0).then_some(number);
         let mut parent_is_foreign = false;
-        for (kind, value) in link_attributes(payload.get(IFINFOMSG_SIZE..)?) {
-            let nonzero = || wire::u32_at(value, 0).filter(|&number| number != 0);
-            match kind {
-                IFLA_IFNAME => link.name = wire::text(value),
-                IFLA_IFALIAS => link.alias = wire::text(value),
-                IFLA_ADDRESS => link.mac = value.try_into().ok(),
-                IFLA_PERM_ADDRESS => link.permanent_mac = value.try_into().ok(),
-                IFLA_MTU => link.mtu = nonzero().unwrap_or(0),
-                IFLA_MAX_MTU => link.max_mtu = nonzero(),
-                IFLA_MASTER => link.master = nonzero(),
-                IFLA_LINK => link.parent = nonzero(),
-                IFLA_LINK_NETNSID => parent_is_foreign = true,
-                IFLA_PARENT_DEV_NAME => link.device = Some(wire::text(value)),
-                IFLA_PROP_LIST => {
-                    let names = Attributes(value).filter(|&(kind, _)| kind == IFLA_ALT_IFNAME);
-                    link.altnames = names.map(|(_, name)| wire::text(name)).collect();
-                }
-                IFLA_LINKINFO => {
-                    link.kind = Attributes(value).get(IFLA_INFO_KIND).map(wire::text);
-                    if link.kind.as_deref() == Some("vlan") {
-                        link.vlan = Attributes(value).get(IFLA_INFO_DATA).and_then(VlanLink::parse);
-                    }
-                }
-                _ => {}
+        // One by one, so that an attribute that cannot be decoded costs only itself.
+        for raw in attributes {
+            match raw.kind() {
+                IFLA_IFNAME => link.name = wire::text(raw.value()),
+                IFLA_IFALIAS => link.alias = wire::text(raw.value()),
+                IFLA_PROP_LIST => link.altnames = altnames(raw.value()),
+                IFLA_LINKINFO => (link.kind, link.vlan) = kind_and_vlan(raw.value()),
+                _ => match LinkAttribute::parse_with_param(&raw, header.interface_family) {
+                    Ok(LinkAttribute::Address(mac)) => link.mac = mac.try_into().ok(),
+                    Ok(LinkAttribute::PermAddress(mac)) => link.permanent_mac = mac.try_into().ok(),
+                    Ok(LinkAttribute::Mtu(mtu)) => link.mtu = mtu,
+                    Ok(LinkAttribute::MaxMtu(mtu)) => link.max_mtu = nonzero(mtu),
+                    Ok(LinkAttribute::Controller(index)) => link.master = nonzero(index),
+                    Ok(LinkAttribute::Link(index)) => link.parent = nonzero(index),
+                    Ok(LinkAttribute::LinkNetNsId(_)) => parent_is_foreign = true,
+                    Ok(LinkAttribute::ParentDevName(address)) => link.device = Some(address),
+                    _ => {}
+                },
             }
         }
         if parent_is_foreign {
@@ -126,6 +122,19 @@ impl Link {
         }
         Some(link)
     }
+}
+
+fn altnames(properties: &[u8]) -> Vec<String> {
+    wire::each(properties, IFLA_ALT_IFNAME).map(|name| wire::text(name.value())).collect()
+}
+
+fn kind_and_vlan(info: &[u8]) -> (Option<String>, Option<VlanLink>) {
+    let kind = wire::text_of(info, IFLA_INFO_KIND);
+    let vlan = match (kind.as_deref(), wire::each(info, IFLA_INFO_DATA).next()) {
+        (Some("vlan"), Some(data)) => Some(VlanLink::parse(data.value())),
+        _ => None,
+    };
+    (kind, vlan)
 }
 
 /// Changes to one link, sent as one request.

@@ -1,3 +1,8 @@
+//! Notifications of changes, for blocking code and for tokio.
+//!
+//! Both read the socket themselves and share one decoder. rtnetlink's multicast connection needs
+//! a runtime, queues without bound, and drops every event of a link whose name is not UTF-8.
+
 use std::collections::VecDeque;
 use std::io;
 use std::time::Instant;
@@ -131,16 +136,16 @@ fn decode(received: io::Result<(Vec<u8>, SocketAddr)>) -> Result<VecDeque<Event>
 fn events(message: &wire::Message) -> Vec<Event> {
     // A bridge reports on its ports with the same kinds, under its own address family.
     let link = || {
-        Link::parse(message.payload)
-            .filter(|_| message.payload.first() == Some(&AF_UNSPEC))
+        Link::parse(message.payload())
+            .filter(|_| message.payload().first() == Some(&AF_UNSPEC))
             .into_iter()
     };
-    match message.kind {
+    match message.message_type() {
         RTM_NEWLINK => link().map(Event::Link).collect(),
         RTM_DELLINK => link().map(Event::LinkGone).collect(),
         RTM_NEWADDR | RTM_DELADDR => vec![Event::Address],
         RTM_NEWROUTE | RTM_DELROUTE => {
-            Route::parse(message.payload).into_iter().map(Event::Route).collect()
+            Route::parse(message.payload()).into_iter().map(Event::Route).collect()
         }
         _ => Vec::new(),
     }

@@ -63,7 +63,7 @@ impl Netlink {
         parse: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<T> {
         let mut found = None;
-        self.exchange(request, 0, |message| found = parse(message.payload))?;
+        self.exchange(request, 0, |message| found = parse(message.payload()))?;
         found.ok_or(Error::Reply("it is too short"))
     }
 
@@ -79,9 +79,9 @@ impl Netlink {
         for _ in 0..DUMP_ATTEMPTS {
             let (mut rows, mut interrupted) = (Vec::new(), false);
             self.exchange(request.clone(), NLM_F_DUMP, |message| {
-                interrupted |= message.flags & NLM_F_DUMP_INTR != 0;
-                if message.kind != NLMSG_DONE {
-                    rows.extend(parse(message.payload));
+                interrupted |= message.flags() & NLM_F_DUMP_INTR != 0;
+                if message.message_type() != NLMSG_DONE {
+                    rows.extend(parse(message.payload()));
                 }
             })?;
             if !interrupted {
@@ -103,16 +103,17 @@ impl Netlink {
         self.transport.send(&encode(request, flags, *sequence))?;
         loop {
             self.transport.receive(datagram)?;
-            for message in wire::messages(datagram).filter(|message| message.sequence == *sequence)
+            for message in
+                wire::messages(datagram).filter(|message| message.sequence_number() == *sequence)
             {
-                if message.kind == NLMSG_ERROR {
-                    return message.status();
+                if message.message_type() == NLMSG_ERROR {
+                    return wire::status(&message);
                 }
                 each(&message);
-                if message.kind == NLMSG_DONE {
-                    return message.status();
+                if message.message_type() == NLMSG_DONE {
+                    return wire::status(&message);
                 }
-                if message.flags & NLM_F_MULTIPART == 0 {
+                if message.flags() & NLM_F_MULTIPART == 0 {
                     return Ok(());
                 }
             }

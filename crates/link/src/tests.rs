@@ -8,11 +8,15 @@ use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
-use crate::fuzz::attribute;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::fuzz::{self, attribute};
 use crate::transport::Transport;
 use crate::{
     Error, Link, LinkChange, Netlink, Result, Vf, VfLinkState, VfSetting, VfStats, VfVlan,
-    VlanLink, VlanProtocol,
+    VlanLink, VlanProtocol, wire,
 };
 
 const ERROR: u16 = 2;
@@ -25,6 +29,8 @@ const REQUEST: u16 = 0x1;
 const MULTI: u16 = 0x2;
 const ACK: u16 = 0x4;
 const DUMP_INTR: u16 = 0x10;
+const CAPPED: u16 = 0x100;
+const ACK_TLVS: u16 = 0x200;
 const CREATE_NEW: u16 = 0x600;
 
 const PF: u32 = 9;
@@ -307,4 +313,54 @@ fn an_interrupted_dump_is_repeated_and_a_late_reply_is_ignored() {
     ];
     let (links, _) = play(&datagrams, Netlink::links);
     assert_eq!(Vec::from_iter(links.iter().map(|link| link.index)), [3, 4, 5]);
+}
+
+#[test]
+fn the_kernels_reason_follows_a_capped_or_a_whole_request() {
+    let request = message(SETLINK, REQUEST, 1, &[0; 24]);
+    for (flags, echoed) in [(CAPPED, &request[..16]), (0, &request[..])] {
+        let payload = [&(-22i32).to_ne_bytes(), echoed, &attribute(1, b"mtu too\nlarge\0")];
+        let datagram = message(ERROR, flags | ACK_TLVS, 1, &payload.concat());
+        let error = wire::status(&wire::messages(&datagram).next().unwrap()).unwrap_err();
+        assert_eq!(error.to_string(), "Invalid argument (os error 22): mtu too large");
+    }
+}
+
+/// Bytes that are mostly small, so that they often pass for lengths and kinds.
+fn noise() -> impl Strategy<Value = Vec<u8>> {
+    vec(prop_oneof![3 => Just(0), 1 => Just(255), 1 => 0..48u8], 0..96)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 2_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn noise_never_yields_more_than_it_holds(bytes in noise()) {
+        let attributes: usize = wire::attributes(&bytes).map(|a| 4 + a.value().len()).sum();
+        let messages: usize = wire::messages(&bytes).map(|m| 16 + m.payload().len()).sum();
+        prop_assert!(attributes <= bytes.len() && messages <= bytes.len());
+        prop_assert_eq!(Link::parse(&bytes).is_some(), bytes.len() >= 16);
+    }
+
+    #[test]
+    fn a_refusal_is_one_line_whatever_follows_it(code in -5000..2i32, flags: u16, rest in noise()) {
+        let payload = [&i32::to_ne_bytes(code), &rest[..]].concat();
+        let explained = fuzz::extended_ack(&message(ERROR, flags, 1, &payload)).is_some();
+        prop_assert!(!explained || flags & ACK_TLVS != 0);
+    }
+
+    #[test]
+    fn noise_in_one_attribute_does_not_reach_the_next(kind in 0..70u16, value in noise()) {
+        let payload = ifinfo(PF, &[attribute(kind, &value), attribute(4, &words(&[1400]))]);
+        prop_assert_eq!(Link::parse(&payload).unwrap().mtu, 1400);
+
+        let entry = nest(1, &[attribute(kind % 16, &value), vf_mac(7, [2; 6])]);
+        let (vfs, _) = play(&reply(&[attribute(22, &entry)]), |netlink| netlink.vfs(PF));
+        prop_assert_eq!(Vec::from_iter(vfs.iter().map(|vf| (vf.index, vf.mac))), [(7, [2; 6])]);
+    }
 }

@@ -1,4 +1,6 @@
 //! A PF's table of VFs.
+//!
+//! Spoof checking and trust are read by hand, because the decoder takes "unsupported" for off.
 
 use std::fmt;
 
@@ -6,21 +8,10 @@ use netlink_packet_route::RouteNetlinkMessage::{GetLink, SetLink};
 use netlink_packet_route::link::{
     self as packet, LinkAttribute, LinkExtentMask, LinkMessage, LinkVfInfo, VfInfo,
 };
+use rtnetlink::packet_core::{Parseable, parse_u32};
 
-use crate::ifinfo::{IFINFOMSG_SIZE, IFLA_VFINFO_LIST, about, link_attributes};
-use crate::wire::{self, Attributes};
-use crate::{Netlink, Result, VlanProtocol};
-
-// From linux/if_link.h.
-const IFLA_VF_MAC: u16 = 1;
-const IFLA_VF_VLAN: u16 = 2;
-const IFLA_VF_SPOOFCHK: u16 = 4;
-const IFLA_VF_LINK_STATE: u16 = 5;
-const IFLA_VF_RATE: u16 = 6;
-const IFLA_VF_STATS: u16 = 8;
-const IFLA_VF_TRUST: u16 = 9;
-const IFLA_VF_VLAN_LIST: u16 = 12;
-const IFLA_VF_VLAN_INFO: u16 = 1;
+use crate::ifinfo::{IfInfo, about};
+use crate::{Netlink, Result, VlanProtocol, wire};
 
 /// What a PF holds about one of its VFs.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -141,57 +132,60 @@ impl Vf {
         }
     }
 
+    /// `None` for an entry with no MAC, which the kernel always gives along with the VF's index.
     fn parse(entry: &[u8]) -> Option<Self> {
-        let get = |kind| Attributes(entry).get(kind);
-        // Each value is a struct of 32-bit words, the first of which is the VF's index.
-        let word = |kind, n: usize| get(kind).and_then(|value| wire::u32_at(value, 4 * n));
-        let switch =
-            |kind| word(kind, 1).filter(|&value| value != u32::MAX).map(|value| value != 0);
-        let tag = get(IFLA_VF_VLAN_LIST).and_then(|list| Attributes(list).get(IFLA_VF_VLAN_INFO));
-        Some(Self {
-            index: word(IFLA_VF_MAC, 0)?,
-            mac: wire::array(get(IFLA_VF_MAC)?, 4)?,
-            vlan: VfVlan {
-                id: word(IFLA_VF_VLAN, 1).unwrap_or(0),
-                qos: word(IFLA_VF_VLAN, 2).unwrap_or(0),
-                protocol: VlanProtocol::parse(tag.unwrap_or_default(), 12),
-            },
-            min_tx_rate: word(IFLA_VF_RATE, 1).unwrap_or(0),
-            max_tx_rate: word(IFLA_VF_RATE, 2).unwrap_or(0),
-            spoofchk: switch(IFLA_VF_SPOOFCHK),
-            trust: switch(IFLA_VF_TRUST),
-            link_state: word(IFLA_VF_LINK_STATE, 1).unwrap_or(0).into(),
-            stats: get(IFLA_VF_STATS).map(VfStats::parse),
-        })
+        let mut vf = Self::default();
+        let mut address = None;
+        // One by one, so that an attribute that cannot be decoded costs only itself.
+        for raw in wire::attributes(entry) {
+            match VfInfo::parse(&raw) {
+                Ok(VfInfo::Mac(mac)) => address = Some(mac),
+                Ok(VfInfo::Vlan(tag)) => (vf.vlan.id, vf.vlan.qos) = (tag.vlan_id, tag.qos),
+                Ok(VfInfo::VlanList(tags)) => {
+                    if let Some(packet::VfVlan::Info(tag)) = tags.first() {
+                        vf.vlan.protocol = VlanProtocol::from_ether_type(tag.protocol.into());
+                    }
+                }
+                Ok(VfInfo::Rate(rate)) => {
+                    (vf.min_tx_rate, vf.max_tx_rate) = (rate.min_tx_rate, rate.max_tx_rate);
+                }
+                Ok(VfInfo::SpoofCheck(_)) => vf.spoofchk = switch(raw.value()),
+                Ok(VfInfo::Trust(_)) => vf.trust = switch(raw.value()),
+                Ok(VfInfo::LinkState(link)) => vf.link_state = u32::from(link.state).into(),
+                Ok(VfInfo::Stats(counters)) => vf.stats = Some(VfStats::from_counters(counters)),
+                _ => {}
+            }
+        }
+        let address = address?;
+        Some(Self { index: address.vf_id, mac: *address.mac.first_chunk()?, ..vf })
+    }
+}
+
+/// The setting that follows a VF's index. The kernel leaves it at -1 if the driver does not say.
+fn switch(value: &[u8]) -> Option<bool> {
+    match parse_u32(value.get(4..8)?) {
+        Ok(u32::MAX) | Err(_) => None,
+        Ok(setting) => Some(setting != 0),
     }
 }
 
 impl VfStats {
-    fn parse(list: &[u8]) -> Self {
-        let counter = |kind| {
-            Attributes(list).get(kind).and_then(|v| wire::array(v, 0)).map_or(0, u64::from_ne_bytes)
-        };
-        // In the order of IFLA_VF_STATS_*, where 6 is padding.
-        let [
-            rx_packets,
-            tx_packets,
-            rx_bytes,
-            tx_bytes,
-            broadcast,
-            multicast,
-            rx_dropped,
-            tx_dropped,
-        ] = [0, 1, 2, 3, 4, 5, 7, 8].map(counter);
-        Self {
-            rx_packets,
-            tx_packets,
-            rx_bytes,
-            tx_bytes,
-            broadcast,
-            multicast,
-            rx_dropped,
-            tx_dropped,
+    fn from_counters(counters: Vec<packet::VfStats>) -> Self {
+        let mut stats = Self::default();
+        for counter in counters {
+            match counter {
+                packet::VfStats::RxPackets(count) => stats.rx_packets = count,
+                packet::VfStats::TxPackets(count) => stats.tx_packets = count,
+                packet::VfStats::RxBytes(count) => stats.rx_bytes = count,
+                packet::VfStats::TxBytes(count) => stats.tx_bytes = count,
+                packet::VfStats::Broadcast(count) => stats.broadcast = count,
+                packet::VfStats::Multicast(count) => stats.multicast = count,
+                packet::VfStats::RxDropped(count) => stats.rx_dropped = count,
+                packet::VfStats::TxDropped(count) => stats.tx_dropped = count,
+                _ => {}
+            }
         }
+        stats
     }
 }
 
@@ -223,14 +217,8 @@ impl VfSetting {
 }
 
 pub(crate) fn parse_table(payload: &[u8]) -> Option<Vec<Vf>> {
-    let list =
-        link_attributes(payload.get(IFINFOMSG_SIZE..)?).find(|&(kind, _)| kind == IFLA_VFINFO_LIST);
-    Some(
-        list.into_iter()
-            .flat_map(|(_, list)| Attributes(list))
-            .filter_map(|(_, entry)| Vf::parse(entry))
-            .collect(),
-    )
+    let entries = wire::attributes(IfInfo::parse(payload)?.vf_list);
+    Some(entries.filter_map(|entry| Vf::parse(entry.value())).collect())
 }
 
 impl Netlink {

@@ -6,15 +6,9 @@ use netlink_packet_route::link::{
     self as packet, InfoData, InfoKind, InfoVlan, LinkAttribute, LinkInfo, VlanFlags,
     VlanQosMapping,
 };
+use rtnetlink::packet_core::Parseable;
 
-use crate::wire::{self, Attributes};
-
-// From linux/if_link.h.
-const IFLA_VLAN_ID: u16 = 1;
-const IFLA_VLAN_FLAGS: u16 = 2;
-const IFLA_VLAN_EGRESS_QOS: u16 = 3;
-const IFLA_VLAN_INGRESS_QOS: u16 = 4;
-const IFLA_VLAN_PROTOCOL: u16 = 5;
+use crate::wire;
 
 /// The kind of a VLAN tag.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -54,10 +48,6 @@ impl VlanProtocol {
     pub fn from_ether_type(ether_type: u16) -> Self {
         if ether_type == Self::Dot1Ad.ether_type() { Self::Dot1Ad } else { Self::Dot1Q }
     }
-
-    pub(crate) fn parse(bytes: &[u8], at: usize) -> Self {
-        Self::from_ether_type(wire::array(bytes, at).map_or(0, u16::from_be_bytes))
-    }
 }
 
 impl From<VlanProtocol> for packet::VlanProtocol {
@@ -76,19 +66,28 @@ impl fmt::Display for VlanProtocol {
 }
 
 impl VlanLink {
-    pub(crate) fn parse(data: &[u8]) -> Option<Self> {
-        let get = |kind| Attributes(data).get(kind);
-        let pairs = |kind| {
-            let pair = |(_, value)| Some((wire::u32_at(value, 0)?, wire::u32_at(value, 4)?));
-            Attributes(get(kind).unwrap_or_default()).filter_map(pair).collect()
+    pub(crate) fn parse(data: &[u8]) -> Self {
+        let pairs = |mappings: Vec<VlanQosMapping>| {
+            let pair = |mapping| match mapping {
+                VlanQosMapping::Mapping(from, to) => Some((from, to)),
+                _ => None,
+            };
+            mappings.into_iter().filter_map(pair).collect()
         };
-        Some(Self {
-            id: wire::u16_at(get(IFLA_VLAN_ID)?, 0)?,
-            protocol: VlanProtocol::parse(get(IFLA_VLAN_PROTOCOL)?, 0),
-            flags: get(IFLA_VLAN_FLAGS).and_then(|value| wire::u32_at(value, 0)),
-            ingress_qos: pairs(IFLA_VLAN_INGRESS_QOS),
-            egress_qos: pairs(IFLA_VLAN_EGRESS_QOS),
-        })
+        let mut vlan = Self::default();
+        for info in wire::attributes(data).flat_map(|raw| InfoVlan::parse(&raw)) {
+            match info {
+                InfoVlan::Id(id) => vlan.id = id,
+                InfoVlan::Protocol(tag) => {
+                    vlan.protocol = VlanProtocol::from_ether_type(tag.into())
+                }
+                InfoVlan::Flags((flags, _mask)) => vlan.flags = Some(flags.bits()),
+                InfoVlan::IngressQos(mappings) => vlan.ingress_qos = pairs(mappings),
+                InfoVlan::EgressQos(mappings) => vlan.egress_qos = pairs(mappings),
+                _ => {}
+            }
+        }
+        vlan
     }
 
     pub(crate) fn info(&self) -> LinkAttribute {
