@@ -22,6 +22,7 @@
 //! ```
 
 mod address;
+mod builder;
 mod devlink;
 mod driver;
 mod error;

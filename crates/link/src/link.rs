@@ -10,13 +10,13 @@ use netlink_packet_route::RouteNetlinkMessage::{
     DelLink, DelLinkProp, GetLink, NewLink, NewLinkProp, SetLink,
 };
 use netlink_packet_route::link::{LinkAttribute, LinkExtentMask, LinkFlags, LinkMessage, Prop};
-use rtnetlink::LinkVeth;
-use rtnetlink::LinkVeth;
 use rtnetlink::packet_core::{
     NLM_F_APPEND, NLM_F_CREATE, NLM_F_EXCL, ParseableParametrized, parse_u16,
 };
+use rtnetlink::{LinkMessageBuilder, LinkUnspec, LinkVeth};
 use rustix::io::Errno;
 
+use crate::builder::Builder;
 use crate::ifinfo::{IfInfo, about};
 use crate::{Netlink, Netns, Result, VlanLink, wire};
 
@@ -201,24 +201,16 @@ impl<'a> LinkChange<'a> {
     }
 
     fn message(&self, index: u32) -> LinkMessage {
-        let attributes = [
-            self.netns.map(|netns| LinkAttribute::NetNsFd(netns.as_fd().as_raw_fd())),
-            self.mac.map(|mac| LinkAttribute::Address(mac.to_vec())),
-            self.mtu.map(LinkAttribute::Mtu),
-            self.name.map(|name| LinkAttribute::IfName(name.to_owned())),
-            self.alias.map(|alias| LinkAttribute::IfAlias(alias.to_owned())),
-        ];
-        let mut message = about(index, attributes.into_iter().flatten());
-        let flags = [
-            (LinkFlags::Up, self.up),
-            (LinkFlags::Promisc, self.promiscuous),
-            (LinkFlags::Allmulti, self.all_multicast),
-        ];
-        for (flag, wanted) in flags {
-            message.header.change_mask.set(flag, wanted.is_some());
-            message.header.flags.set(flag, wanted == Some(true));
-        }
-        message
+        LinkUnspec::new_with_index(index)
+            .maybe(self.netns, |link, netns| link.setns_by_fd(netns.as_fd().as_raw_fd()))
+            .maybe(self.mac, |link, mac| link.address(mac.into()))
+            .maybe(self.mtu, LinkMessageBuilder::mtu)
+            .maybe(self.name, LinkMessageBuilder::name)
+            .maybe(self.alias, LinkMessageBuilder::alias)
+            .maybe(self.up, |link, up| if up { link.up() } else { link.down() })
+            .maybe(self.promiscuous, LinkMessageBuilder::promiscuous)
+            .maybe(self.all_multicast, LinkMessageBuilder::allmulticast)
+            .build()
     }
 }
 
@@ -276,9 +268,7 @@ impl Netlink {
 
     /// Makes a VLAN sub-interface of `parent`, down.
     pub fn add_vlan_link(&self, name: &str, parent: u32, vlan: &VlanLink) -> Result<()> {
-        let attributes =
-            [LinkAttribute::IfName(name.to_owned()), LinkAttribute::Link(parent), vlan.info()];
-        self.change(NewLink(about(0, attributes)), NLM_F_CREATE | NLM_F_EXCL)
+        self.change(NewLink(vlan.message(name, parent)), NLM_F_CREATE | NLM_F_EXCL)
     }
 
     /// Makes a veth pair, down.

@@ -1,3 +1,5 @@
+//! Unicast routes.
+
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
@@ -7,9 +9,12 @@ use netlink_packet_route::route::{
     RouteAddress, RouteAttribute, RouteMessage, RouteMetric, RouteProtocol, RouteScope, RouteType,
     RouteVia,
 };
+use rtnetlink::RouteMessageBuilder;
 use rtnetlink::packet_core::{NLM_F_APPEND, NLM_F_CREATE, Parseable};
+use rustix::io::Errno;
 
-use crate::{Netlink, Result};
+use crate::builder::Builder;
+use crate::{Error, Netlink, Result};
 
 /// A unicast route through one link. A multipath route is listed once for each of its hops.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,32 +109,24 @@ impl Route {
             .collect()
     }
 
-    fn message(&self) -> RouteMessage {
-        let is_v4 = self.destination.addr().is_ipv4();
-        let mut message = RouteMessage::default();
-        message.header.address_family =
-            if is_v4 { AddressFamily::Inet } else { AddressFamily::Inet6 };
-        message.header.destination_prefix_length = self.destination.prefix_len();
-        message.header.kind = RouteType::Unicast;
-        message.header.scope = self.scope.into();
-        let metrics: Vec<_> =
-            [self.mtu.map(RouteMetric::Mtu), self.advmss.map(RouteMetric::Advmss)]
-                .into_iter()
-                .flatten()
-                .collect();
-        let attributes = [
-            Some(RouteAttribute::Destination(self.destination.network().into())),
-            Some(RouteAttribute::Table(self.table)),
-            (self.link != 0).then_some(RouteAttribute::Oif(self.link)),
-            self.gateway.map(|gateway| match gateway {
-                IpAddr::V6(gateway) if is_v4 => RouteAttribute::Via(RouteVia::Inet6(gateway)),
-                gateway => RouteAttribute::Gateway(gateway.into()),
-            }),
-            self.priority.map(RouteAttribute::Priority),
-            (!metrics.is_empty()).then_some(RouteAttribute::Metrics(metrics)),
-        ];
-        message.attributes.extend(attributes.into_iter().flatten());
-        message
+    fn request(&self) -> Result<RouteMessageBuilder> {
+        let unfit = |cause| Error::Kernel { errno: Errno::INVAL, reason: Some(format!("{cause}")) };
+        let mut route = RouteMessageBuilder::<IpAddr>::new()
+            .table_id(self.table)
+            .maybe((self.link != 0).then_some(self.link), RouteMessageBuilder::output_interface)
+            .maybe(self.priority, RouteMessageBuilder::priority)
+            .destination_prefix(self.destination.network(), self.destination.prefix_len())
+            .map_err(unfit)?;
+        if let Some(gateway) = self.gateway {
+            route = route.gateway(gateway).map_err(unfit)?;
+        }
+        // The builder has no call for metrics.
+        let metrics = [self.mtu.map(RouteMetric::Mtu), self.advmss.map(RouteMetric::Advmss)];
+        let metrics = Vec::from_iter(metrics.into_iter().flatten());
+        if !metrics.is_empty() {
+            route.get_mut().attributes.push(RouteAttribute::Metrics(metrics));
+        }
+        Ok(route)
     }
 }
 
@@ -165,15 +162,14 @@ impl Netlink {
 
     /// Adds a route after any others to the same destination. Only its exact twin is refused, with `EXIST`.
     pub fn add_route(&self, route: &Route) -> Result<()> {
-        let mut message = route.message();
-        message.header.protocol = RouteProtocol::Boot;
-        self.change(NewRoute(message), NLM_F_CREATE | NLM_F_APPEND)
+        let request = route.request()?.protocol(RouteProtocol::Boot).scope(route.scope.into());
+        self.change(NewRoute(request.build()), NLM_F_CREATE | NLM_F_APPEND)
     }
 
     /// Deletes the first route that matches. If none does, the error number is `SRCH`.
     pub fn delete_route(&self, route: &Route) -> Result<()> {
-        let mut message = route.message();
-        message.header.scope = RouteScope::NoWhere;
-        self.change(DelRoute(message), 0)
+        // These two are the kernel's wildcards.
+        let request = route.request()?.protocol(RouteProtocol::Unspec).scope(RouteScope::NoWhere);
+        self.change(DelRoute(request.build()), 0)
     }
 }

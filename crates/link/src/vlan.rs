@@ -3,11 +3,12 @@
 use std::fmt;
 
 use netlink_packet_route::link::{
-    self as packet, InfoData, InfoKind, InfoVlan, LinkAttribute, LinkInfo, VlanFlags,
-    VlanQosMapping,
+    self as packet, InfoVlan, LinkMessage, VlanFlags, VlanQosMapping,
 };
 use rtnetlink::packet_core::Parseable;
+use rtnetlink::{LinkVlan, QosMapping};
 
+use crate::builder::Builder;
 use crate::wire;
 
 /// The kind of a VLAN tag.
@@ -90,27 +91,15 @@ impl VlanLink {
         vlan
     }
 
-    pub(crate) fn info(&self) -> LinkAttribute {
-        let map = |pairs: &[(u32, u32)]| {
-            pairs.iter().map(|&(from, to)| VlanQosMapping::Mapping(from, to)).collect()
-        };
-        let mut data = vec![
-            InfoVlan::Id(self.id),
-            InfoVlan::Protocol(self.protocol.into()),
-            InfoVlan::IngressQos(map(&self.ingress_qos)),
-            InfoVlan::EgressQos(map(&self.egress_qos)),
-        ];
-        // The kernel refuses a mask with bits that it does not know, and starts with only bit 0 set.
-        let flags = |bits| {
-            InfoVlan::Flags((
-                VlanFlags::from_bits_retain(bits),
-                VlanFlags::from_bits_retain(bits | 1),
-            ))
-        };
-        data.extend(self.flags.map(flags));
-        LinkAttribute::LinkInfo(vec![
-            LinkInfo::Kind(InfoKind::Vlan),
-            LinkInfo::Data(InfoData::Vlan(data)),
-        ])
+    pub(crate) fn message(&self, name: &str, parent: u32) -> LinkMessage {
+        let mapping = |&(from, to): &(u32, u32)| QosMapping { from, to };
+        LinkVlan::new(name, parent, self.id)
+            .protocol(self.protocol.into())
+            .qos(self.ingress_qos.iter().map(mapping), self.egress_qos.iter().map(mapping))
+            // The kernel refuses a mask with bits that it does not know, and starts with one set.
+            .maybe(self.flags.map(VlanFlags::from_bits_retain), |link, flags| {
+                link.flags(flags, flags | VlanFlags::ReorderHdr)
+            })
+            .build()
     }
 }

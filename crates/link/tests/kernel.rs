@@ -86,6 +86,28 @@ fn addresses_and_routes_read_back_as_written() {
     }
 }
 
+#[test]
+fn a_route_keeps_its_table_scope_and_gateway_and_is_deleted_whoever_made_it() {
+    let (_netns, netlink, a) = namespace();
+    netlink.add_address(a, "192.0.2.9/24".parse().unwrap()).unwrap();
+    let connected = Route { scope: 253, ..Route::new("192.0.2.0/24".parse().unwrap(), a, None) };
+    let plain = Route::new("198.51.100.0/24".parse().unwrap(), a, None);
+    let added = [
+        Route { table: 100, scope: 253, ..plain },
+        Route { table: 255, ..plain },
+        Route { table: 256, ..plain },
+        Route { gateway: "fe80::1".parse().ok(), ..plain },
+    ];
+    added.iter().for_each(|route| netlink.add_route(route).unwrap());
+    for route in added.iter().chain([&connected]) {
+        assert!(netlink.routes().unwrap().contains(route), "{route:?}");
+        netlink.delete_route(&Route { link: 0, ..*route }).unwrap();
+        assert!(!netlink.routes().unwrap().contains(route), "{route:?}");
+    }
+    let mixed = Route::new("fd00::/64".parse().unwrap(), a, "192.0.2.1".parse().ok());
+    assert_eq!(netlink.add_route(&mixed).unwrap_err().errno(), Some(Errno::INVAL));
+}
+
 #[tokio::test]
 async fn changes_reach_blocking_and_async_listeners() {
     let (netns, netlink, a) = namespace();
