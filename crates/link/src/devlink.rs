@@ -1,22 +1,17 @@
 //! The one question that is asked of devlink, a generic netlink family.
 
-use std::time::Duration;
-
-use rtnetlink::packet_core::{NLA_HEADER_SIZE, NLM_F_REQUEST, NLMSG_ERROR, parse_u16};
-use rtnetlink::sys::{Socket, protocols::NETLINK_GENERIC};
+use netlink_packet_generic::constants::GENL_HDRLEN;
+use netlink_packet_generic::ctrl::nlas::GenlCtrlAttrs;
+use netlink_packet_generic::ctrl::{GenlCtrl, GenlCtrlCmd};
+use netlink_packet_generic::{GenlFamily, GenlMessage};
+use rtnetlink::packet_core::{DefaultNla, Emitable, NLA_HEADER_SIZE, Parseable};
+use rtnetlink::sys::protocols::NETLINK_GENERIC;
 use rustix::io::Errno;
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use crate::{Error, Result, wire};
+use crate::{Error, Netlink, Result, transport, wire};
 
-const REPLY_DEADLINE: Duration = Duration::from_secs(10);
-
-// From linux/genetlink.h and linux/devlink.h.
-const GENL_HEADER: usize = 4;
-const GENL_ID_CTRL: u16 = 16;
-const CTRL_CMD_GETFAMILY: u8 = 3;
-const CTRL_ATTR_FAMILY_ID: u16 = 1;
-const CTRL_ATTR_FAMILY_NAME: u16 = 2;
+// From linux/devlink.h.
+const DEVLINK_GENL_VERSION: u8 = 1;
 const DEVLINK_CMD_INFO_GET: u8 = 51;
 const DEVLINK_ATTR_BUS_NAME: u16 = 1;
 const DEVLINK_ATTR_DEV_NAME: u16 = 2;
@@ -27,13 +22,8 @@ const DEVLINK_ATTR_INFO_VERSION_VALUE: u16 = 104;
 /// What `devlink dev info` lists under `running` for one component, such as `fw.app.name`, of a
 /// PCI function. `None` if the kernel, the driver or the card does not report it.
 pub fn running_firmware(pci_address: &str, component: &str) -> Result<Option<String>> {
-    let socket = Socket::new(NETLINK_GENERIC).map_err(Error::system("open a netlink socket"))?;
-    set_socket_timeout(&socket, Timeout::Recv, Some(REPLY_DEADLINE))
-        .map_err(Error::system("set a netlink deadline"))?;
-    let device = [(DEVLINK_ATTR_BUS_NAME, "pci"), (DEVLINK_ATTR_DEV_NAME, pci_address)];
-    let info = family(&socket, "devlink")
-        .and_then(|devlink| ask(&socket, devlink, DEVLINK_CMD_INFO_GET, &device));
-    match info {
+    let netlink = Netlink::over(transport::open(NETLINK_GENERIC)?);
+    match device_info(&netlink, pci_address) {
         Ok(info) => Ok(running(&info, component)),
         Err(Error::Kernel { errno: Errno::NOENT | Errno::NODEV | Errno::OPNOTSUPP, .. }) => {
             Ok(None)
@@ -42,31 +32,60 @@ pub fn running_firmware(pci_address: &str, component: &str) -> Result<Option<Str
     }
 }
 
-fn family(socket: &Socket, name: &str) -> Result<u16> {
-    let reply = ask(socket, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, &[(CTRL_ATTR_FAMILY_NAME, name)])?;
-    let id = wire::each(&reply, CTRL_ATTR_FAMILY_ID).find_map(|id| parse_u16(id.value()).ok());
-    id.ok_or(Error::Reply("it names no family"))
+/// The attributes of a function's `devlink dev info`.
+pub(crate) fn device_info(netlink: &Netlink, pci_address: &str) -> Result<Vec<u8>> {
+    let device =
+        [string(DEVLINK_ATTR_BUS_NAME, "pci")?, string(DEVLINK_ATTR_DEV_NAME, pci_address)?];
+    let mut request = GenlMessage::from_payload(GetInfo(device));
+    request.set_resolved_family_id(family_id(netlink, GetInfo::family_name())?);
+    netlink.get(request, |reply| reply.get(GENL_HDRLEN..).map(Vec::from))
 }
 
-/// Sends a command whose attributes are strings, and returns the reply's attributes.
-fn ask(socket: &Socket, family: u16, command: u8, strings: &[(u16, &str)]) -> Result<Vec<u8>> {
-    let mut payload = vec![command, 1, 0, 0];
-    for (kind, text) in strings {
-        let length = u16::try_from(NLA_HEADER_SIZE + text.len() + 1).or(Err(Errno::INVAL))?;
-        payload.extend([&length.to_ne_bytes(), &kind.to_ne_bytes(), text.as_bytes()].concat());
-        payload.resize((payload.len() + 1).next_multiple_of(4), 0);
-    }
-    let length = u32::try_from(16 + payload.len()).or(Err(Errno::INVAL))?.to_ne_bytes();
-    let request =
-        [&length[..], &family.to_ne_bytes(), &NLM_F_REQUEST.to_ne_bytes(), &[0; 8], &payload];
-    socket.send(&request.concat(), 0).map_err(Error::system("send a netlink request"))?;
+fn family_id(netlink: &Netlink, name: &str) -> Result<u16> {
+    let nlas = vec![GenlCtrlAttrs::FamilyName(name.to_owned())];
+    let request = GenlMessage::from_payload(GenlCtrl { cmd: GenlCtrlCmd::GetFamily, nlas });
+    netlink.get(request, |reply| {
+        wire::attributes(reply.get(GENL_HDRLEN..)?).find_map(|raw| {
+            match GenlCtrlAttrs::parse(&raw) {
+                Ok(GenlCtrlAttrs::FamilyId(id)) => Some(id),
+                _ => None,
+            }
+        })
+    })
+}
 
-    let (datagram, _) = socket.recv_from_full().map_err(Error::system("read a netlink reply"))?;
-    let reply = wire::messages(&datagram).next().ok_or(Error::Reply("it is too short"))?;
-    if reply.message_type() == NLMSG_ERROR {
-        wire::status(&reply)?;
+fn string(kind: u16, text: &str) -> Result<DefaultNla> {
+    // The encoder panics on a length that does not fit its field.
+    u16::try_from(NLA_HEADER_SIZE + text.len() + 1).or(Err(Errno::INVAL))?;
+    Ok(DefaultNla::new(kind, [text.as_bytes(), b"\0"].concat()))
+}
+
+/// Asks about the device with this bus and name.
+#[derive(Debug)]
+struct GetInfo([DefaultNla; 2]);
+
+impl GenlFamily for GetInfo {
+    fn family_name() -> &'static str {
+        "devlink"
     }
-    Ok(reply.payload().get(GENL_HEADER..).unwrap_or_default().to_vec())
+
+    fn command(&self) -> u8 {
+        DEVLINK_CMD_INFO_GET
+    }
+
+    fn version(&self) -> u8 {
+        DEVLINK_GENL_VERSION
+    }
+}
+
+impl Emitable for GetInfo {
+    fn buffer_len(&self) -> usize {
+        self.0.as_slice().buffer_len()
+    }
+
+    fn emit(&self, buffer: &mut [u8]) {
+        self.0.as_slice().emit(buffer);
+    }
 }
 
 fn running(info: &[u8], component: &str) -> Option<String> {
@@ -97,7 +116,8 @@ mod tests {
 
     #[test]
     fn the_kernel_understands_our_requests() {
-        assert_eq!(family(&Socket::new(NETLINK_GENERIC).unwrap(), "nlctrl").unwrap(), GENL_ID_CTRL);
+        let netlink = Netlink::over(transport::open(NETLINK_GENERIC).unwrap());
+        assert_eq!(family_id(&netlink, "nlctrl").unwrap(), 16);
         assert_eq!(running_firmware("ffff:ff:1f.7", "fw.app.name").unwrap(), None);
     }
 }

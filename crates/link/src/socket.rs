@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use netlink_packet_route::RouteNetlinkMessage;
 use rtnetlink::packet_core::{
     NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_MULTIPART, NLM_F_REQUEST, NLMSG_DONE,
-    NLMSG_ERROR, NetlinkMessage,
+    NLMSG_ERROR, NetlinkHeader, NetlinkMessage, NetlinkPayload, NetlinkSerializable,
 };
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 
@@ -59,7 +59,7 @@ impl Netlink {
     /// Asks for one object.
     pub(crate) fn get<T>(
         &self,
-        request: RouteNetlinkMessage,
+        request: impl NetlinkSerializable,
         parse: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<T> {
         let mut found = None;
@@ -93,7 +93,7 @@ impl Netlink {
 
     fn exchange(
         &self,
-        request: RouteNetlinkMessage,
+        request: impl NetlinkSerializable,
         flags: u16,
         mut each: impl FnMut(&wire::Message),
     ) -> Result<()> {
@@ -121,8 +121,9 @@ impl Netlink {
     }
 }
 
-fn encode(request: RouteNetlinkMessage, flags: u16, sequence: u32) -> Vec<u8> {
-    let mut message = NetlinkMessage::from(request);
+fn encode(request: impl NetlinkSerializable, flags: u16, sequence: u32) -> Vec<u8> {
+    let payload = NetlinkPayload::InnerMessage(request);
+    let mut message = NetlinkMessage::new(NetlinkHeader::default(), payload);
     message.header.flags = NLM_F_REQUEST | flags;
     message.header.sequence_number = sequence;
     message.finalize();

@@ -302,6 +302,30 @@ fn a_vlan_link_is_read_as_it_is_written() {
 }
 
 #[test]
+fn devlink_is_asked_under_the_id_that_its_name_resolves_to() {
+    let generic = |family, flags, sequence, command: [u8; 2], attributes: &[Vec<u8>]| {
+        message(family, flags, sequence, &[&command[..], &[0; 2], &attributes.concat()].concat())
+    };
+    let (name, driver) = (attribute(2, b"devlink\0"), attribute(98, b"ice\0"));
+    let replies = [
+        generic(16, 0, 1, [1, 2], &[name.clone(), attribute(1, &33u16.to_ne_bytes())]),
+        generic(33, 0, 2, [51, 1], std::slice::from_ref(&driver)),
+    ];
+    let requests = [
+        generic(16, REQUEST, 1, [3, 2], &[name]),
+        generic(
+            33,
+            REQUEST,
+            2,
+            [51, 1],
+            &[attribute(1, b"pci\0"), attribute(2, b"0000:3b:00.0\0")],
+        ),
+    ];
+    let asked = play(&replies, |netlink| crate::devlink::device_info(netlink, "0000:3b:00.0"));
+    assert_eq!(asked, (driver, requests.concat()));
+}
+
+#[test]
 fn an_interrupted_dump_is_repeated_and_a_late_reply_is_ignored() {
     let row =
         |flags, sequence, index| message(NEWLINK, MULTI | flags, sequence, &ifinfo(index, &[]));
