@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 const SAMPLE: &str = include_str!("report-v1.json");
 
@@ -58,4 +58,28 @@ fn bad_input_is_named_before_any_port_is_touched() {
         assert!(status == 2 && text.contains(expected), "{arguments}: {text}");
     }
     assert!(!dir.path().join("out").exists());
+}
+
+/// Release 0.1.0's one public item, and its flags. The tests above use the other commands.
+#[test]
+fn every_released_command_and_flag_is_accepted() {
+    let _: fn() -> ExitCode = ferrule_hwtests::main;
+    let dir = folder_with_sample();
+    fs::write(dir.path().join("claims"), "vlan\n").unwrap();
+    for platform in ["emulated", "hardware"] {
+        let arguments = format!(
+            "run --pf no-such-port --peer no-such-peer --bin-dir . --out out --only tagging,mac \
+             --skip qinq --disruptive --claims claims --platform {platform} --quick --frames 1 \
+             --cycles 1 --kills 1 --guest-vlans 1 --stream-rate 1 --rate-ms 100 --reaction-ms 10 \
+             --settle-ms 100"
+        );
+        let (_, text) = hwtests(dir.path(), &arguments);
+        assert!(text.contains("has neither sriov nor sriovdp"), "{text}");
+    }
+    for (arguments, expected) in
+        [("list", "vlan-isolation"), ("restore --help", "killed"), ("--version", "hwtests 0.")]
+    {
+        let (status, text) = hwtests(dir.path(), arguments);
+        assert!(status == 0 && text.contains(expected), "{arguments}: {text}");
+    }
 }

@@ -1,8 +1,7 @@
 //! Starting, registering, reloading and stopping.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferrule_kubelet::device_plugin::registration_server::{Registration, RegistrationServer};
@@ -17,22 +16,15 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
-use crate::rig::{Pool, Rig, until};
+use crate::rig::{Pool, Rig, free_address, http_get, until};
 
 const VF0: &str = "0000:11:00.0";
 const VF1: &str = "0000:11:00.1";
 const SOCKET: &str = "k/plugins_registry/intel.com_a.sock";
 
-fn one_pool() -> Rig {
-    let rig = Rig::new();
-    rig.add_ice(1, 2);
-    rig.configure(json!([{"resourceName": "a", "selectors": {}}]));
-    rig
-}
-
 #[test]
 fn a_start_that_cannot_work_fails_in_one_line_and_leaves_nothing() {
-    let rig = one_pool();
+    let rig = Rig::with_one_pool();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     rig.write("torn.json", "{\n  \"resourceList\": [");
     rig.write(
@@ -61,7 +53,7 @@ fn a_start_that_cannot_work_fails_in_one_line_and_leaves_nothing() {
 
 #[tokio::test]
 async fn the_watcher_is_told_the_hosts_path_and_may_refuse() {
-    let rig = one_pool();
+    let rig = Rig::with_one_pool();
     let _plugin = rig.start("-kubelet-host-dir /data/kubelet");
     let mut watcher = RegistrationClient::new(rig.dial(SOCKET).await);
     let info = watcher.get_info(plugin_registration::Empty {}).await.unwrap().into_inner();
@@ -90,7 +82,7 @@ impl Registration for Kubelet {
 
 #[tokio::test]
 async fn direct_registration_outlasts_an_absent_a_refusing_and_a_lost_kubelet() {
-    let rig = one_pool();
+    let rig = Rig::with_one_pool();
     fs::remove_dir(rig.path("k/plugins_registry")).unwrap();
     // The longest name that Kubernetes allows does not fit in a socket's path.
     let name = "n".repeat(63);
@@ -120,7 +112,7 @@ async fn direct_registration_outlasts_an_absent_a_refusing_and_a_lost_kubelet() 
 
 #[tokio::test]
 async fn a_held_vf_changes_pool_only_when_its_pod_is_gone_even_across_a_restart() {
-    let rig = one_pool();
+    let rig = Rig::with_one_pool();
     let plugin = rig.start("");
     let mut a = rig.pool("a").await;
     assert_eq!(a.next_ids().await, [VF0, VF1]);
@@ -150,7 +142,7 @@ async fn a_held_vf_changes_pool_only_when_its_pod_is_gone_even_across_a_restart(
 
 #[tokio::test]
 async fn with_the_checkpoint_alone_a_stalled_pool_names_the_fix_and_prompts_the_kubelet() {
-    let rig = one_pool();
+    let rig = Rig::with_one_pool();
     rig.hold("intel.com/old", &[VF0, VF1]);
     let _plugin = rig.start("-rescan-seconds 1");
     let mut a = rig.pool("a").await;
@@ -217,7 +209,7 @@ async fn a_held_vf_stays_in_a_cdi_spec_when_its_pool_loses_it_across_a_restart()
 
 #[tokio::test]
 async fn a_successor_takes_the_socket_and_keeps_it() {
-    let rig = one_pool();
+    let rig = Rig::with_one_pool();
     let first = rig.start("");
     let mut old = rig.pool("a").await;
     old.next().await;
@@ -232,15 +224,10 @@ async fn a_successor_takes_the_socket_and_keeps_it() {
 
 #[tokio::test]
 async fn probes_and_metrics_tell_of_the_kubelet_and_of_bad_configs() {
-    let rig = one_pool();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let rig = Rig::with_one_pool();
+    let address = free_address();
     let plugin = rig.start(&format!("-listen {address} -log_dir {}", rig.path("logs").display()));
-    let get = |path: &str| {
-        let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
-        write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
-        stream.read_to_string(&mut reply).unwrap();
-        reply
-    };
+    let get = |path| http_get(address, path);
     let shows =
         async |path, text| until(text, async || get(path).contains(text).then_some(())).await;
     rig.dial(SOCKET).await;

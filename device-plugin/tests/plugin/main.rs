@@ -2,5 +2,6 @@
 
 mod hardware;
 mod lifecycle;
+mod released;
 mod rig;
 mod scale;

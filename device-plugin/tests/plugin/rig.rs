@@ -1,6 +1,8 @@
 //! A node in a temporary folder, and the plugin running on it.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output};
 use std::time::{Duration, Instant};
@@ -29,6 +31,18 @@ pub(crate) async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<
     }
 }
 
+pub(crate) fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+/// The whole reply, head and body.
+pub(crate) fn http_get(address: SocketAddr, path: &str) -> String {
+    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+    stream.read_to_string(&mut reply).unwrap();
+    reply
+}
+
 pub(crate) struct Rig {
     dir: TempDir,
     pub tree: Tree,
@@ -42,6 +56,14 @@ impl Rig {
             fs::create_dir_all(dir.path().join(folder)).unwrap();
         }
         Self { tree: Tree::new(dir.path().join("sys")), dir }
+    }
+
+    /// Two VFs, both in the pool `a`.
+    pub(crate) fn with_one_pool() -> Self {
+        let rig = Self::new();
+        rig.add_ice(1, 2);
+        rig.configure(json!([{"resourceName": "a", "selectors": {}}]));
+        rig
     }
 
     /// Adds an E810 port, `ice<N>` on bus `0x<N>0`, with VFs from the next bus on.

@@ -139,6 +139,7 @@ mod tests {
     use std::process::Command;
 
     use ferrule_link::{LinkChange, Netns};
+    use ferrule_pci::fake::Tree;
 
     use super::*;
 
@@ -196,16 +197,23 @@ mod tests {
                 link(8, "bond0"),
                 Link { parent: Some(4), ..link(9, "trunk.7") },
             ],
-            addresses: vec![(1, "fe80::1".parse().unwrap()), (5, "10.0.0.5".parse().unwrap())],
+            addresses: vec![
+                (1, "fe80::1".parse().unwrap()),
+                (2, "10.2.0.5".parse().unwrap()),
+                (3, "10.3.0.5".parse().unwrap()),
+                (5, "10.0.0.5".parse().unwrap()),
+            ],
             routes: vec![
                 route("fe80::/64", 1),
+                route("10.2.0.0/16", 2),
                 route("0.0.0.0/0", 2),
+                route("10.0.0.0/16", 5),
                 route("10.1.0.0/16", 6),
                 route("::/0", 7),
             ],
             elsewhere: Vec::new(),
         };
-        let found: Vec<_> = usage.links[..7].iter().map(|link| usage.of(link)).collect();
+        let found: Vec<_> = usage.links.iter().map(|link| usage.of(link)).collect();
         let expected = [
             None,
             Some("carries the default route"),
@@ -214,7 +222,34 @@ mod tests {
             Some("has the address 10.0.0.5"),
             Some("carries the route to 10.1.0.0/16"),
             Some("carries the default route"),
+            None,
+            None,
         ];
         assert_eq!(found, expected.map(|usage| usage.map(String::from)));
+    }
+
+    #[test]
+    fn a_vf_with_no_interface_on_the_host_is_free_only_if_it_has_no_driver() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = Tree::new(dir.path());
+        let vf = |n: u32| tree.function(&format!("01:10.{n}"), 0x8086, 0x10ca);
+        vf(0);
+        vf(1).driver("igbvf").netdev("vf1").without("net/vf1");
+        vf(2).driver("igbvf");
+        vf(3).driver("uio_pci_generic");
+        vf(4).driver("vfio-pci").iommu_group(4).attribute("iommu_group/name", "vfio-noiommu");
+        vf(5).driver("mlx5_vfio_pci").iommu_group(5);
+
+        let vfs = tree.sysfs().functions().unwrap();
+        let found: Vec<_> = vfs.iter().map(|vf| hidden_user(vf).unwrap()).collect();
+        let expected = [
+            None,
+            Some("its interface is in another network namespace"),
+            Some("its interface is in another network namespace"),
+            Some("uio_pci_generic has it"),
+            Some("vfio-pci has it"),
+            Some("mlx5_vfio_pci has it"),
+        ];
+        assert_eq!(found, expected.map(|user| user.map(String::from)));
     }
 }

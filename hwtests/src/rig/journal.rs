@@ -136,16 +136,9 @@ mod tests {
 
     /// A newer hwtests must be able to restore what an older one left.
     #[test]
-    fn the_stored_form_is_stable() {
-        let netdev = r#"{"name":"eth0","altnames":["enp1s0"],"alias":"","mac":"02:00:00:00:00:01",
-            "mtu":1500,"up":true,"promiscuous":false,"all_multicast":false}"#;
-        let stored = format!(
-            r#"{{"pf":"0000:01:00.0","card":{{"pf":{netdev},"vfs":[{{"driver":"igbvf",
-            "admin_mac":"00:00:00:00:00:00","vlan":5,"qos":1,"vlan_protocol":33024,"min_tx_rate":0,
-            "max_tx_rate":10,"spoofchk":true,"trust":null,"link_state":0,"netdev":{netdev}}}]}},
-            "peer":{netdev},"made":["/run/cdi"],"settle":{{"secs":30,"nanos":0}}}}"#
-        );
-        let entry: Entry = serde_json::from_str(&stored).unwrap();
-        assert_eq!(serde_json::to_string(&entry).unwrap(), stored.replace([' ', '\n'], ""));
+    fn version_1_is_read_and_written_unchanged() {
+        let stored = include_str!("../../tests/journal-v1.json").trim_end();
+        let entry: Entry = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&entry).unwrap(), stored);
     }
 }
