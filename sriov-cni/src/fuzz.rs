@@ -5,8 +5,8 @@ use std::path::Path;
 use ferrule_cni::Request;
 
 use crate::config::Config;
-use crate::record::Record;
-use crate::state::State;
+use crate::store::State;
+use crate::store::record::Record;
 
 fn written_and_read(record: &Record) -> Record {
     ferrule_json::from_slice(&serde_json::to_vec(record).unwrap()).unwrap()

@@ -6,39 +6,28 @@
 //!
 //! [`Sriov`] is the plugin, and also lets an operator's tool list and release attachments.
 
-mod add;
-mod addressing;
-mod announce;
-mod check;
-mod claim;
+mod admin;
+mod attachment;
 mod config;
-mod del;
-mod differences;
+mod context;
+mod device;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod inspect;
 mod ipam;
-mod locate;
-mod netdev;
-mod node;
-mod port;
-mod reclaim;
-mod record;
-mod release;
-mod salvage;
-mod state;
-mod status;
-mod survey;
+mod store;
+mod verbs;
 
 use std::path::PathBuf;
 
 use ferrule_cni::{AddResult, Attachment, Error, Plugin, Request, ValidAttachment};
 use ferrule_pci::{Sysfs, device_info};
 
-pub use differences::go_differences;
-pub use inspect::Summary;
+pub use admin::Summary;
+pub use config::differences::go_differences;
 
-use node::Node;
+use attachment::cleanup;
+use context::Node;
+use verbs::{add, check, del, status};
 
 /// The plugin, with the places where it looks. The default is a node's.
 #[derive(Debug, Clone)]
@@ -107,7 +96,7 @@ impl Plugin for Sriov {
     }
 
     async fn gc(&self, request: &Request, valid: &[ValidAttachment]) -> Result<(), Error> {
-        self.serve(request, None, async |node| reclaim::gc(node, request, valid).await).await
+        self.serve(request, None, async |node| cleanup::gc(node, request, valid).await).await
     }
 
     async fn status(&self, request: &Request) -> Result<(), Error> {

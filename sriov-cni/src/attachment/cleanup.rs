@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use ferrule_cni::{Attachment, Code, Error, Request, ValidAttachment, Verb};
 use ferrule_ipam::{Lock, Store};
 
+use crate::attachment::release::release;
+use crate::context::Node;
+use crate::device::locate::{self, Place};
 use crate::ipam::{self, PLUGIN_DEADLINE};
-use crate::locate::{self, Place};
-use crate::node::Node;
-use crate::record::{self, Record};
-use crate::release::release;
+use crate::store::record::{self, Record};
 
 /// How long an ADD goes on starting to release other pods' records of earlier boots.
 const SWEEP_DEADLINE: Duration = Duration::from_secs(1);

@@ -7,8 +7,8 @@ use ferrule_cni::{AddResult, Args, Attachment, Call, Code, Error, Request, Verb,
 use ferrule_ipam::{Pool, Store};
 use serde::Deserialize;
 
-use crate::node::Node;
-use crate::record::{self, Delegate, IpamType, Record, Stage};
+use crate::context::Node;
+use crate::store::record::{self, Delegate, IpamType, Record, Stage};
 
 /// The runtimes give a whole sandbox four minutes, and a DHCP client needs a few retries.
 pub(crate) const PLUGIN_DEADLINE: Duration = Duration::from_secs(120);

@@ -3,9 +3,9 @@
 use ferrule_cni::{Code, Error, Mac};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 
-use crate::node::{Node, Patience, Step, is_busy};
-use crate::port::DRIVER_DEADLINE;
-use crate::record::Record;
+use crate::context::{Node, Patience, Step, is_busy};
+use crate::device::pf::DRIVER_DEADLINE;
+use crate::store::record::Record;
 
 /// What the kernel itself calls a link whose name is taken.
 const SPARE_NAME: &str = "dev%d";

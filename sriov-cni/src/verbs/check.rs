@@ -3,12 +3,12 @@
 use ferrule_cni::{AddResult, Attachment, Code, Error, Mac, Request, Verb};
 use ferrule_link::{Link, Netlink, Route};
 
-use crate::addressing::kernel_route;
+use crate::context::{Node, Step};
+use crate::device::locate::{self, Place};
+use crate::device::pf::{Described, Port};
+use crate::device::pod::kernel_route;
 use crate::ipam;
-use crate::locate::{self, Place};
-use crate::node::{Node, Step};
-use crate::port::{Described, Port};
-use crate::record::{self, Record};
+use crate::store::record::{self, Record};
 
 pub(crate) async fn check(
     node: &Node<'_>,

@@ -6,13 +6,13 @@ use ferrule_cni::{Attachment, Code, Error, Mac, Request};
 use ferrule_link::{Link, Netlink, Netns, VfLinkState};
 use ferrule_pci::PciAddress;
 
-use crate::claim::vfs_of;
+use crate::attachment::acquire::vfs_of;
+use crate::attachment::release::{reach, restore};
 use crate::config::{Config, Options, Selector};
-use crate::locate::{self, Place};
-use crate::node::{Node, Step, found};
-use crate::port::random_mac;
-use crate::record::{Device, Original, Record};
-use crate::release::{reach, restore};
+use crate::context::{Node, Step, found};
+use crate::device::locate::{self, Place};
+use crate::device::pf::random_mac;
+use crate::store::record::{Device, Original, Record};
 
 const ETHERNET_MTU: u32 = 1500;
 

@@ -7,8 +7,8 @@ use ferrule_cni::{Code, Error, Mac};
 use ferrule_link::{Errno, Link, Vf, VfSetting, VlanProtocol};
 use ferrule_pci::Function;
 
-use crate::node::{Node, Patience, Step, found, is_busy};
-use crate::record::{Device, Record};
+use crate::context::{Node, Patience, Step, found, is_busy};
+use crate::store::record::{Device, Record};
 
 /// Intel's drivers reset a VF in the background after a change, and are busy until that ends.
 pub(crate) const DRIVER_DEADLINE: Duration = Duration::from_secs(5);

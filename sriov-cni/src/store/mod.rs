@@ -6,6 +6,8 @@
 //! | `pci/<device>` | The allocation: the path of the namespace that has the device |
 //! | `pci/vf_lock/<device>.lock` | The lock, held for all of an ADD or a release |
 
+pub(crate) mod record;
+
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs;
@@ -18,7 +20,7 @@ use ferrule_cni::{Code, Error};
 use ferrule_ipam::Lock;
 use ferrule_pci::PciAddress;
 
-use crate::record::{Device, Record};
+use crate::store::record::{Device, Record};
 
 const FILE_MODE: u32 = 0o600;
 const DIR_MODE: u32 = 0o700;

@@ -11,11 +11,11 @@ use ferrule_pci::PciAddress;
 use serde::Serialize;
 
 use crate::Sriov;
+use crate::attachment::cleanup;
+use crate::context::Node;
 use crate::ipam::{self, PLUGIN_DEADLINE};
-use crate::node::Node;
-use crate::reclaim;
-use crate::record::{self, Record};
-use crate::state::State;
+use crate::store::State;
+use crate::store::record::{self, Record};
 
 /// One attachment, from its record.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -70,7 +70,7 @@ impl Sriov {
         let Some(lock) = node.state.lock_if_free(&record.device())? else { return Ok(false) };
         node.state
             .reload(&record, lock)?
-            .map_or(Ok(false), |(record, _lock)| reclaim::is_dead(&node, &record))
+            .map_or(Ok(false), |(record, _lock)| cleanup::is_dead(&node, &record))
     }
 
     /// Releases the attachment if it [is dead](Self::is_dead), and says whether it did.
@@ -82,8 +82,8 @@ impl Sriov {
     ) -> Result<bool, Error> {
         let node = self.node(cni_path)?;
         let Some(record) = node.state.load(&attachment.file)?.whole() else { return Ok(false) };
-        reclaim::release_if(&node, &record, PLUGIN_DEADLINE, |record| {
-            reclaim::is_dead(&node, record)
+        cleanup::release_if(&node, &record, PLUGIN_DEADLINE, |record| {
+            cleanup::is_dead(&node, record)
         })
         .await
     }
@@ -97,7 +97,7 @@ impl Sriov {
         else {
             return Ok(());
         };
-        reclaim::release_other(&node, &record, &lock, PLUGIN_DEADLINE).await
+        cleanup::release_other(&node, &record, &lock, PLUGIN_DEADLINE).await
     }
 
     /// The stores that records have leases in.

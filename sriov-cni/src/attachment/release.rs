@@ -6,11 +6,12 @@ use ferrule_cni::{Attachment, Code, Error, Mac};
 use ferrule_ipam::Lock;
 use ferrule_link::{Errno, Link, VfSetting};
 
-use crate::locate::{self, Place, RETURN_DEADLINE};
-use crate::node::{Node, Patience, Step, found};
-use crate::port::{Port, random_mac};
-use crate::record::Record;
-use crate::{ipam, netdev};
+use crate::context::{Node, Patience, Step, found};
+use crate::device::locate::{self, Place, RETURN_DEADLINE};
+use crate::device::netdev;
+use crate::device::pf::{Port, random_mac};
+use crate::ipam;
+use crate::store::record::Record;
 
 /// Returns the device if the record still holds it, frees the addresses, and deletes the record.
 ///

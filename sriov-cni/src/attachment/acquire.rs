@@ -7,13 +7,13 @@ use ferrule_ipam::Lock;
 use ferrule_link::Link;
 use ferrule_pci::{Function, device_info};
 
+use crate::attachment::cleanup::{self, BYSTANDER_DEADLINE};
 use crate::config::Selector;
-use crate::locate::{self, Place};
-use crate::node::{Node, Step, found, invalid};
-use crate::port::Port;
-use crate::reclaim::{self, BYSTANDER_DEADLINE};
-use crate::record::{Device, Record};
-use crate::survey::{SURVEY, Survey, allocated, check_unused};
+use crate::context::{Node, Step, found, invalid};
+use crate::device::eligibility::{SURVEY, Survey, allocated, check_unused};
+use crate::device::locate::{self, Place};
+use crate::device::pf::Port;
+use crate::store::record::{Device, Record};
 
 /// A device that no attachment holds. Others are kept from it for as long as this lives.
 pub(crate) struct Claim {
@@ -207,9 +207,9 @@ async fn vacate(
         if holds
             || former.is_unfinished()
             || would_pass_for_holder(node, former, netns)?
-            || reclaim::is_dead(node, former)?
+            || cleanup::is_dead(node, former)?
         {
-            match reclaim::release_other(node, former, lock, BYSTANDER_DEADLINE).await {
+            match cleanup::release_other(node, former, lock, BYSTANDER_DEADLINE).await {
                 Err(error) if node.state.is_holder(former)? => return Err(error),
                 // The device is clean, and its former address is no concern of the new pod's.
                 Err(error) => node.log.warning(error),
@@ -243,6 +243,6 @@ fn gives_way(node: &Node, holder: &Record, netns: &Path) -> Result<bool, Error> 
     }
     Ok(match locate::locate_patiently(node, holder)? {
         Place::NoNetdev => true,
-        place => reclaim::proves_death(&place, holder),
+        place => cleanup::proves_death(&place, holder),
     })
 }

@@ -6,9 +6,9 @@ use ferrule_pci::{Function, is_userspace_driver};
 use ipnet::IpNet;
 
 use crate::config::{Config, Selector};
-use crate::node::{Node, Step, invalid};
-use crate::port::{Described, Port};
-use crate::record::Device;
+use crate::context::{Node, Step, invalid};
+use crate::device::pf::{Described, Port};
+use crate::store::record::Device;
 
 pub(crate) const SURVEY: &str = "inspect the device";
 

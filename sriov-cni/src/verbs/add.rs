@@ -7,16 +7,18 @@ use ferrule_cni::{AddResult, Attachment, Code, Dns, Error, Interface, Mac, Reque
 use ferrule_ipam::{HOST_LOCAL, LeaseError, Pool};
 use ferrule_link::{Link, Vf, VfLinkState};
 
-use crate::addressing::Pod;
-use crate::claim::{Claim, claim};
+use crate::attachment::acquire::{Claim, claim};
+use crate::attachment::cleanup;
+use crate::attachment::release::release;
 use crate::config::{Config, Options, Selector};
+use crate::context::{Node, Step, invalid};
+use crate::device::eligibility::check_options;
+use crate::device::netdev;
+use crate::device::pod::Pod;
 use crate::ipam::{self, Ipam, PLUGIN_DEADLINE};
-use crate::node::{Node, Step, invalid};
-use crate::record::{self, Additions, Delegate, Device, IpamType, LinkFacts, Record, Stage};
-use crate::release::release;
-use crate::state::Stored;
-use crate::survey::check_options;
-use crate::{del, netdev, reclaim};
+use crate::store::Stored;
+use crate::store::record::{self, Additions, Delegate, Device, IpamType, LinkFacts, Record, Stage};
+use crate::verbs::del;
 
 /// An announcement before carrier is lost. A VF whose PF has carrier is sure to get it, but one
 /// that misses the first handshake tries again only after two seconds.
@@ -62,7 +64,7 @@ pub(crate) async fn add(
     clear_earlier_attempt(node, request, attachment).await?;
     let pod = Pod::open(netns)?;
     let mut claim = claim(node, selector, netns).await?;
-    reclaim::sweep(node, std::mem::take(&mut claim.bystanders)).await;
+    cleanup::sweep(node, std::mem::take(&mut claim.bystanders)).await;
     let device = claim.device.clone();
     let on_device = |error: Error| error.context(format_args!("device {device}"));
     let pod_links = pod.netlink.links().step("list the pod's links")?;
@@ -83,7 +85,7 @@ async fn clear_earlier_attempt(
 ) -> Result<(), Error> {
     match node.state.load(&record::file_name(&attachment.container_id, &attachment.ifname))? {
         Stored::Nothing => Ok(()),
-        Stored::Whole(record) if !record.is_unfinished() && !reclaim::is_dead(node, &record)? => {
+        Stored::Whole(record) if !record.is_unfinished() && !cleanup::is_dead(node, &record)? => {
             let message = format_args!(
                 "{} is already allocated to {}; DEL must come before another ADD",
                 record.device(),
@@ -235,7 +237,7 @@ impl Plan<'_> {
         let owner = record::owner(self.attachment);
         match pool.lease(&owner) {
             Err(LeaseError::Taken(_)) => {
-                reclaim::make_room(self.node, pool.store()).await?;
+                cleanup::make_room(self.node, pool.store()).await?;
                 Ok(pool.lease(&owner)?)
             }
             leased => Ok(leased?),

@@ -375,7 +375,7 @@ mod tests {
     #[test]
     fn what_go_wrote_is_what_we_write_for_the_same_vf() {
         let mut from_go: Value =
-            serde_json::from_str(include_str!("../tests/records/go.json")).unwrap();
+            serde_json::from_str(include_str!("../../tests/records/go.json")).unwrap();
         let read: Record = ferrule_json::from_value(&from_go).unwrap();
         let mac = [0x5e, 0x8a, 0x63, 0xb9, 0x61, 0x5a];
         let vf = Vf { mac, spoofchk: Some(true), trust: Some(false), ..Vf::default() };

@@ -3,13 +3,13 @@
 use ferrule_cni::{Attachment, Error, Request, Verb};
 use ferrule_ipam::Store;
 
+use crate::attachment::recover::salvage;
+use crate::attachment::release::release;
 use crate::config::Selector;
+use crate::context::Node;
 use crate::ipam::{self, PLUGIN_DEADLINE};
-use crate::node::Node;
-use crate::record::{self, Device, Record};
-use crate::release::release;
-use crate::salvage::salvage;
-use crate::state::Stored;
+use crate::store::Stored;
+use crate::store::record::{self, Device, Record};
 
 pub(crate) async fn del(
     node: &Node<'_>,

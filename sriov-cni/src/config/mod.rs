@@ -1,5 +1,7 @@
 //! A network's config, in today's dialect and that of 2018.
 
+pub(crate) mod differences;
+
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -12,7 +14,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::node::invalid;
+use crate::context::invalid;
 
 const MAX_VLAN: u32 = 4094;
 const MAX_QOS: u32 = 7;

@@ -9,8 +9,8 @@ use ferrule_cni::{Error, Mac};
 use ferrule_link::{Link, Monitor, Netlink, Netns, NetnsId, Topic};
 use ferrule_pci::{Function, PciAddress, is_userspace_driver};
 
-use crate::node::{Node, Step, found};
-use crate::record::{Additions, Record};
+use crate::context::{Node, Step, found};
+use crate::store::record::{Additions, Record};
 
 /// The kernel tears a namespace down in the background, and only then hands its links back.
 pub(crate) const RETURN_DEADLINE: Duration = Duration::from_secs(3);

@@ -5,12 +5,14 @@ use ferrule_ipam::Pool;
 use ferrule_link::Link;
 use ferrule_pci::Function;
 
+use crate::attachment::acquire;
+use crate::attachment::cleanup;
 use crate::config::{Config, Selector};
+use crate::context::{Node, Step, found, invalid};
+use crate::device::eligibility::{SURVEY, Survey, check_options, check_unused};
 use crate::ipam::{self, Ipam};
-use crate::node::{Node, Step, found, invalid};
-use crate::record::Record;
-use crate::survey::{SURVEY, Survey, check_options, check_unused};
-use crate::{claim, reclaim, state};
+use crate::store;
+use crate::store::record::Record;
 
 pub(crate) async fn status(node: &Node<'_>, request: &Request) -> Result<(), Error> {
     let config = Config::read(request)?;
@@ -38,7 +40,7 @@ fn check_device(node: &Node, config: &Config, selector: &Selector) -> Result<(),
         }
         Selector::VfOf { master, vf } => survey_vf_of(node, master, *vf)?,
         Selector::Link(master) => match found(node.host.link_by_name(master)).step(SURVEY)? {
-            Some(link) => Survey::of_link(node, &claim::device_of(node, &link), link)?,
+            Some(link) => Survey::of_link(node, &acquire::device_of(node, &link), link)?,
             None => survey_lent(node, master)?,
         },
     };
@@ -55,25 +57,25 @@ fn check_device(node: &Node, config: &Config, selector: &Selector) -> Result<(),
 
 /// The VF that ADD would take.
 fn survey_vf_of(node: &Node, master: &str, number: Option<u32>) -> Result<Survey, Error> {
-    let (vfs, is_kubelets) = (claim::vfs_of(node, master)?, claim::is_kubelets(node)?);
+    let (vfs, is_kubelets) = (acquire::vfs_of(node, master)?, acquire::is_kubelets(node)?);
     let unused = |vf: &Function| {
         let survey = Survey::of_function(node, vf)?;
         survey.link.iter().try_for_each(|link| check_unused(node, link, None)).map(|()| survey)
     };
     if let Some(number) = number {
-        return unused(claim::numbered(master, &vfs, number, is_kubelets)?);
+        return unused(acquire::numbered(master, &vfs, number, is_kubelets)?);
     }
     let free = vfs
         .iter()
         .filter(|vf| !is_kubelets(vf) && vf.netdevs().is_ok_and(|netdevs| netdevs.len() == 1))
         .find_map(|vf| unused(vf).ok());
-    free.ok_or_else(|| claim::no_free_vf(master, &vfs, is_kubelets))
+    free.ok_or_else(|| acquire::no_free_vf(master, &vfs, is_kubelets))
 }
 
 /// A link that is not on the host under its name will be, if the attachment that had it is dead.
 fn survey_lent(node: &Node, master: &str) -> Result<Survey, Error> {
     let comes_back = |record: &Record| {
-        record.master == master && reclaim::is_dead(node, record).unwrap_or(false)
+        record.master == master && cleanup::is_dead(node, record).unwrap_or(false)
     };
     if !node.state.records()?.iter().any(comes_back) {
         return Err(invalid(format_args!(
@@ -85,14 +87,14 @@ fn survey_lent(node: &Node, master: &str) -> Result<Survey, Error> {
 
 /// A range that is full only of dead attachments has room, since ADD would release them.
 fn check_pool(node: &Node, pool: &Pool) -> Result<(), Error> {
-    state::check_writable(pool.store().dir())?;
+    store::check_writable(pool.store().dir())?;
     if pool.check_room(|_| false).is_ok() {
         return Ok(());
     }
     let mut reclaimable = Vec::new();
     for record in node.state.records()? {
         if ipam::store(node, &record).as_ref() == Some(pool.store())
-            && reclaim::is_dead(node, &record)?
+            && cleanup::is_dead(node, &record)?
         {
             reclaimable.extend(ipam::addresses(node, &record)?);
         }

@@ -9,10 +9,10 @@ use ferrule_cni::log::Log;
 use ferrule_cni::{AddResult, Code, Error};
 use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic, Vf};
 
-use crate::announce::{announce, probes_at_once};
 use crate::config::Options;
-use crate::netdev;
-use crate::node::Step;
+use crate::context::Step;
+use crate::device::announce::{announce, probes_at_once};
+use crate::device::netdev;
 
 /// Duplicate address detection takes one second, or up to two where it cannot be optimistic.
 const DAD_DEADLINE: Duration = Duration::from_secs(5);

@@ -9,7 +9,7 @@ use ferrule_cni::{Attachment, Code, Error, Request, files};
 use ferrule_link::{Errno, Netlink};
 
 use crate::Sriov;
-use crate::state::State;
+use crate::store::State;
 
 /// This node, as one call sees it.
 pub(crate) struct Node<'a> {
