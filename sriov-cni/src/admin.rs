@@ -1,21 +1,20 @@
 //! Attachments, as an operator's tool lists and releases them.
 
-use std::collections::HashSet;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use ferrule_cni::log::Log;
 use ferrule_cni::{Error, Mac};
-use ferrule_ipam::{Lease, Store};
+use ferrule_ipam::{Lease, Store as Leases};
 use ferrule_pci::PciAddress;
 use serde::Serialize;
 
-use crate::Sriov;
-use crate::attachment::cleanup;
-use crate::context::Node;
-use crate::ipam::{self, PLUGIN_DEADLINE};
-use crate::store::State;
-use crate::store::record::{self, Record};
+use crate::attachment::cleanup::release_if_dead;
+use crate::attachment::evidence::{self, Asker};
+use crate::attachment::release::release;
+use crate::context::{Context, Sriov};
+use crate::ipam::builtin;
+use crate::store::Store;
+use crate::store::record::{Origin, Record};
 
 /// One attachment, from its record.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -59,18 +58,18 @@ pub struct Summary {
 impl Sriov {
     /// Every attachment that has a readable record, ours or the Go plugin's.
     pub fn attachments(&self) -> Result<Vec<Summary>, Error> {
-        let node = self.node(&[])?;
-        node.state.records()?.iter().map(|record| summary(&node, record)).collect()
+        let cx = Context::new(self, &[])?;
+        cx.store.records()?.iter().map(|record| summary(&cx, record)).collect()
     }
 
     /// Whether the attachment is provably over. One that a call is at work on is not.
     pub fn is_dead(&self, attachment: &Summary) -> Result<bool, Error> {
-        let node = self.node(&[])?;
-        let Some(record) = node.state.load(&attachment.file)?.whole() else { return Ok(false) };
-        let Some(lock) = node.state.lock_if_free(&record.device())? else { return Ok(false) };
-        node.state
-            .reload(&record, lock)?
-            .map_or(Ok(false), |(record, _lock)| cleanup::is_dead(&node, &record))
+        let cx = Context::new(self, &[])?;
+        let Some(record) = cx.store.load(&attachment.file)?.whole() else { return Ok(false) };
+        let Some((record, _lock)) = cx.store.lock_record_if_free(&record)? else {
+            return Ok(false);
+        };
+        Ok(evidence::is_dead(&cx, &record, Asker::Onlooker)?)
     }
 
     /// Releases the attachment if it [is dead](Self::is_dead), and says whether it did.
@@ -80,77 +79,61 @@ impl Sriov {
         attachment: &Summary,
         cni_path: &[PathBuf],
     ) -> Result<bool, Error> {
-        let node = self.node(cni_path)?;
-        let Some(record) = node.state.load(&attachment.file)?.whole() else { return Ok(false) };
-        cleanup::release_if(&node, &record, PLUGIN_DEADLINE, |record| {
-            cleanup::is_dead(&node, record)
-        })
-        .await
+        let cx = Context::new(self, cni_path)?;
+        let Some(record) = cx.store.load(&attachment.file)?.whole() else { return Ok(false) };
+        Ok(release_if_dead(&cx, &record, Asker::Onlooker).await?)
     }
 
     /// Releases the attachment as DEL would, even from a running pod.
     pub async fn release(&self, attachment: &Summary, cni_path: &[PathBuf]) -> Result<(), Error> {
-        let node = self.node(cni_path)?;
-        let Some(record) = node.state.load(&attachment.file)?.whole() else { return Ok(()) };
-        let Some((record, lock)) =
-            node.state.reload(&record, node.state.lock(&record.device())?)?
-        else {
-            return Ok(());
-        };
-        cleanup::release_other(&node, &record, &lock, PLUGIN_DEADLINE).await
+        let cx = Context::new(self, cni_path)?;
+        let Some(record) = cx.store.load(&attachment.file)?.whole() else { return Ok(()) };
+        let Some((record, lock)) = cx.store.lock_record(&record)? else { return Ok(()) };
+        Ok(release(&cx, &record, &lock).await?)
     }
 
     /// The stores that records have leases in.
-    pub fn stores(&self) -> Result<Vec<Store>, Error> {
-        let node = self.node(&[])?;
+    pub fn stores(&self) -> Result<Vec<Leases>, Error> {
+        let cx = Context::new(self, &[])?;
+        let records = cx.store.records()?;
         let mut stores: Vec<_> =
-            node.state.records()?.iter().filter_map(|record| ipam::store(&node, record)).collect();
+            records.iter().filter_map(|record| builtin::leases_of(&cx, record)).collect();
         stores.sort_by(|a, b| a.dir().cmp(b.dir()));
         stores.dedup();
         Ok(stores)
     }
 
     /// The leases in `store` that no record names. Nothing proves them dead: another plugin may share the store.
-    pub fn unrecorded_leases(&self, store: &Store) -> Result<Vec<Lease>, Error> {
-        // A record is written before its lease and deleted after it, so this order, with a second
-        // look at what is left, reports no attachment that merely came or went meanwhile.
-        let mut leases = store.leases()?;
-        let files: HashSet<_> =
-            State::new(&self.state_dir).records()?.into_iter().map(|record| record.file).collect();
-        leases.retain(|Lease { address, owner }| {
-            !files.contains(&format!("{}-{}", owner.container_id, owner.ifname))
-                && store.holder(*address).ok().is_none_or(|now| now.as_ref() == Some(owner))
-        });
-        Ok(leases)
-    }
-
-    fn node<'a>(&'a self, cni_path: &'a [PathBuf]) -> Result<Node<'a>, Error> {
-        Node::open(self, Log::off(), None, cni_path)
+    pub fn unrecorded_leases(&self, store: &Leases) -> Result<Vec<Lease>, Error> {
+        Ok(builtin::unrecorded(&Store::new(&self.state_dir), store)?)
     }
 }
 
-fn summary(node: &Node, record: &Record) -> Result<Summary, Error> {
-    let owner = record.attachment().as_ref().map(record::owner).unwrap_or_default();
-    let holds_device = !record.predates(&node.boot_id) && node.state.is_holder(record)?;
+fn summary(cx: &Context, record: &Record) -> Result<Summary, Error> {
+    let owner = record.attachment().as_ref().map(builtin::owner).unwrap_or_default();
+    let holds_device = !record.predates(&cx.boot_id) && cx.store.is_holder(record)?;
     let reported = record.result().and_then(|result| result.interfaces.first()?.mac.parse().ok());
+    let (pod, netns) = match &record.origin {
+        Origin::Ferrule(details) => (details.pod.clone(), Some(details.netns.clone())),
+        Origin::Go { .. } => {
+            (None, cx.store.allocation(&record.device())?.filter(|_| holds_device))
+        }
+    };
     Ok(Summary {
         file: record.file.clone(),
         container_id: owner.container_id,
         ifname: owner.ifname,
-        network: record.name.as_ref().map(ToString::to_string).unwrap_or_default(),
-        pod: record.ferrule.as_ref().and_then(|ours| ours.pod.clone()),
-        netns: match &record.ferrule {
-            Some(ours) => Some(ours.netns.clone()),
-            None => node.state.allocation(&record.device())?.filter(|_| holds_device),
-        },
+        network: record.network.as_ref().map(ToString::to_string).unwrap_or_default(),
+        pod,
+        netns,
         device: record.device_id,
-        host_ifname: record.original.host_ifname.clone(),
+        host_ifname: record.original.name.clone(),
         pf: record.vf.map(|_| record.master.clone()),
         vf: record.vf,
-        vlan: record.vlan,
-        mac: reported.or(record.mac).or(record.original.effective_mac),
-        addresses: ipam::addresses(node, record)?,
+        vlan: record.options.vlan.map(|vlan| vlan.id),
+        mac: reported.or(record.options.mac).or(record.original.mac),
+        addresses: builtin::addresses(cx, record)?,
         holds_device,
-        written_by_go: record.ferrule.is_none(),
+        written_by_go: matches!(record.origin, Origin::Go { .. }),
     })
 }

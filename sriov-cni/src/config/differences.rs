@@ -1,6 +1,6 @@
 //! Configs that the Go plugin accepts, but that mean something else here.
 
-use ferrule_cni::Request;
+use ferrule_cni::{Error, Request};
 use ferrule_json::get;
 use serde_json::Value;
 
@@ -10,11 +10,11 @@ use crate::config::Config;
 /// What only this plugin accepts is not listed, since no working cluster has it.
 pub fn go_differences(config: &Value) -> Vec<String> {
     let Some(keys) = config.as_object() else { return Vec::new() };
-    let options =
-        match Request::from_config(config.clone()).and_then(|request| Config::read(&request)) {
-            Ok(config) => config.options,
-            Err(error) => return vec![format!("Ferrule refuses this config: {error}")],
-        };
+    let read = || Ok::<_, Error>(Config::read(&Request::from_config(config.clone())?)?);
+    let options = match read() {
+        Ok(config) => config.options,
+        Err(error) => return vec![format!("Ferrule refuses this config: {error}")],
+    };
     let mut lines = Vec::new();
     for (key, meaning) in [("spoofchk", options.spoofchk), ("trust", options.trust)] {
         if let Some(word) = get(keys, key)

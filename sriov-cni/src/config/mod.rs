@@ -1,20 +1,22 @@
 //! A network's config, in today's dialect and that of 2018.
 
 pub(crate) mod differences;
+pub(crate) mod ipam;
+pub(crate) mod log;
+pub(crate) mod options;
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
-use ferrule_cni::log::{Level, Log};
-use ferrule_cni::{Args, Attachment, Code, Dns, Error, Mac, Request};
+use ferrule_cni::{Args, Dns, Mac, Request};
 use ferrule_json::{UnknownKey, empty_as_none};
-use ferrule_link::{VfLinkState, VfSetting, VfVlan, VlanProtocol};
+use ferrule_link::{VfLinkState, VfVlan, VlanProtocol};
 use ferrule_pci::PciAddress;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::context::invalid;
+use crate::error::{Error, Result};
+use options::Options;
 
 const MAX_VLAN: u32 = 4094;
 const MAX_QOS: u32 = 7;
@@ -32,19 +34,6 @@ pub(crate) enum Selector {
     Link(String),
 }
 
-/// What the device is to be given. `None` leaves a thing as it is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Options {
-    pub vlan: Option<VfVlan>,
-    pub mac: Option<Mac>,
-    pub min_tx_rate: Option<u32>,
-    pub max_tx_rate: Option<u32>,
-    pub spoofchk: Option<bool>,
-    pub trust: Option<bool>,
-    pub link_state: Option<VfLinkState>,
-    pub mtu: Option<u32>,
-}
-
 #[derive(Debug)]
 pub(crate) struct Config {
     /// GC and STATUS are sent a config to which no device has been added.
@@ -53,6 +42,54 @@ pub(crate) struct Config {
     /// The 2018 dialect's `dns`, which replaces IPAM's.
     pub dns: Option<Dns>,
     pub near_misses: Vec<UnknownKey>,
+}
+
+impl Config {
+    pub(crate) fn read(request: &Request) -> Result<Self> {
+        let selector = Selector::read(request)?;
+        let (mut keys, mut near_misses): (Keys, _) =
+            ferrule_json::from_value_with_unknown(&request.config)?;
+        near_misses.retain(|key| key.suggestion.is_some());
+        let mut dns = None;
+        if matches!(selector, Some(Selector::VfOf { .. } | Selector::Link(_))) {
+            keys.vlan = argument(&request.args, "VLAN")?.filter(|&id| id != 0).or(keys.vlan);
+            let read = keys.dns.as_ref().map(ferrule_json::from_value).transpose();
+            dns = read.map_err(|error| Error::Config(format!("dns: {error}")))?;
+        }
+        let options = Options {
+            vlan: keys.vlan()?,
+            mac: keys.runtime_config.mac.or(argument(&request.args, "MAC")?).or(keys.mac),
+            min_tx_rate: keys.min_tx_rate,
+            max_tx_rate: keys.max_tx_rate,
+            spoofchk: keys.spoofchk,
+            trust: keys.trust,
+            link_state: keys.link_state.map(|state| match state {
+                LinkState::Auto => VfLinkState::Auto,
+                LinkState::Enable => VfLinkState::Enable,
+                LinkState::Disable => VfLinkState::Disable,
+            }),
+            mtu: keys.mtu.filter(|&mtu| mtu != 0),
+        };
+        validate(&options)?;
+        Ok(Self { selector, options, dns: dns.filter(|dns| *dns != Dns::default()), near_misses })
+    }
+}
+
+impl Selector {
+    /// Reads only the keys that name the device, so that DEL gets past a fault in any other.
+    pub(crate) fn read(request: &Request) -> Result<Option<Self>> {
+        let keys: DeviceKeys = ferrule_json::from_value(&request.config)?;
+        Ok(match (keys.device_id.or(keys.runtime_config.device_id), keys.master) {
+            (Some(address), _) => Some(Self::Function(address)),
+            (None, Some(master)) if keys.pf_only => Some(Self::Link(master)),
+            // In that dialect 0 has always meant "any".
+            (None, Some(master)) => Some(Self::VfOf {
+                master,
+                vf: argument(&request.args, "VF")?.or(keys.vf).filter(|&vf| vf != 0),
+            }),
+            (None, None) => None,
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -144,74 +181,18 @@ fn word<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(
         .transpose()
 }
 
-fn argument<T: FromStr<Err: std::fmt::Display>>(
-    args: &Args,
-    key: &str,
-) -> Result<Option<T>, Error> {
-    let bad =
-        |error| Error::new(Code::INVALID_ENVIRONMENT, format_args!("CNI_ARGS: {key}: {error}"));
+fn argument<T: FromStr<Err: std::fmt::Display>>(args: &Args, key: &str) -> Result<Option<T>> {
+    let bad = |error| Error::Environment(format!("CNI_ARGS: {key}: {error}"));
     args.get(key).map(|text| text.trim().parse().map_err(bad)).transpose()
 }
 
-impl Selector {
-    /// Reads only the keys that name the device, so that DEL gets past a fault in any other.
-    pub(crate) fn read(request: &Request) -> Result<Option<Self>, Error> {
-        let keys: DeviceKeys = ferrule_json::from_value(&request.config)?;
-        Ok(match (keys.device_id.or(keys.runtime_config.device_id), keys.master) {
-            (Some(address), _) => Some(Self::Function(address)),
-            (None, Some(master)) if keys.pf_only => Some(Self::Link(master)),
-            // In that dialect 0 has always meant "any".
-            (None, Some(master)) => Some(Self::VfOf {
-                master,
-                vf: argument(&request.args, "VF")?.or(keys.vf).filter(|&vf| vf != 0),
-            }),
-            (None, None) => None,
-        })
-    }
-}
-
-impl Config {
-    pub(crate) fn read(request: &Request) -> Result<Self, Error> {
-        let selector = Selector::read(request)?;
-        let (mut keys, mut near_misses): (Keys, _) =
-            ferrule_json::from_value_with_unknown(&request.config)?;
-        near_misses.retain(|key| key.suggestion.is_some());
-        let mut dns = None;
-        if matches!(selector, Some(Selector::VfOf { .. } | Selector::Link(_))) {
-            keys.vlan = argument(&request.args, "VLAN")?.filter(|&id| id != 0).or(keys.vlan);
-            dns = keys
-                .dns
-                .as_ref()
-                .map(ferrule_json::from_value)
-                .transpose()
-                .map_err(|error| invalid(error).context("dns"))?;
-        }
-        let options = Options {
-            vlan: keys.vlan()?,
-            mac: keys.runtime_config.mac.or(argument(&request.args, "MAC")?).or(keys.mac),
-            min_tx_rate: keys.min_tx_rate,
-            max_tx_rate: keys.max_tx_rate,
-            spoofchk: keys.spoofchk,
-            trust: keys.trust,
-            link_state: keys.link_state.map(|state| match state {
-                LinkState::Auto => VfLinkState::Auto,
-                LinkState::Enable => VfLinkState::Enable,
-                LinkState::Disable => VfLinkState::Disable,
-            }),
-            mtu: keys.mtu.filter(|&mtu| mtu != 0),
-        };
-        options.validate()?;
-        Ok(Self { selector, options, dns: dns.filter(|dns| *dns != Dns::default()), near_misses })
-    }
-}
-
 impl Keys {
-    fn vlan(&self) -> Result<Option<VfVlan>, Error> {
+    fn vlan(&self) -> Result<Option<VfVlan>> {
         let Some(id) = self.vlan else {
             return match (self.vlan_qos, self.vlan_proto) {
                 (None, None) => Ok(None),
-                (Some(_), _) => Err(invalid("vlanQoS needs \"vlan\"")),
-                (_, Some(_)) => Err(invalid("vlanProto needs \"vlan\"")),
+                (Some(_), _) => Err(Error::Config("vlanQoS needs \"vlan\"".into())),
+                (_, Some(_)) => Err(Error::Config("vlanProto needs \"vlan\"".into())),
             };
         };
         let protocol = match self.vlan_proto {
@@ -219,94 +200,47 @@ impl Keys {
             Some(Protocol::Dot1Ad) => VlanProtocol::Dot1Ad,
         };
         let vlan = VfVlan { id, qos: self.vlan_qos.unwrap_or(0), protocol };
-        if id > MAX_VLAN {
-            Err(invalid(format_args!("vlan {id} is invalid: it must be in the range 0-{MAX_VLAN}")))
-        } else if vlan.qos > MAX_QOS {
-            Err(invalid(format_args!(
-                "vlanQoS {} is invalid: it must be in the range 0-{MAX_QOS}",
-                vlan.qos
-            )))
-        } else if id == 0 && vlan != VfVlan::default() {
-            Err(invalid(
-                "vlan 0 means no tag, so it can have neither a vlanQoS nor vlanProto 802.1ad",
-            ))
-        } else {
-            Ok(Some(vlan))
-        }
-    }
-}
-
-impl Options {
-    fn validate(&self) -> Result<(), Error> {
-        match *self {
-            Self { mac: Some(mac), .. } if mac.is_zero() || mac.is_multicast() => Err(invalid(
-                format_args!("mac {mac} is zero or multicast, so no interface can have it"),
-            )),
-            Self { min_tx_rate: Some(min), max_tx_rate: Some(max @ 1..), .. } if min > max => {
-                Err(invalid(format_args!("min_tx_rate {min} is above max_tx_rate {max}")))
+        let fault = match vlan {
+            VfVlan { id, .. } if id > MAX_VLAN => {
+                format!("vlan {id} is invalid: it must be in the range 0-{MAX_VLAN}")
             }
-            Self { mtu: Some(mtu @ ..MIN_MTU), .. } => {
-                Err(invalid(format_args!("mtu {mtu} is below {MIN_MTU}")))
+            VfVlan { qos, .. } if qos > MAX_QOS => {
+                format!("vlanQoS {qos} is invalid: it must be in the range 0-{MAX_QOS}")
             }
-            _ => Ok(()),
-        }
-    }
-
-    /// What is to be asked of the PF, in the Go plugin's order, which drivers are known to take.
-    pub(crate) fn settings(&self) -> Vec<VfSetting> {
-        let rate = VfSetting::Rate {
-            min: self.min_tx_rate.unwrap_or(0),
-            max: self.max_tx_rate.unwrap_or(0),
+            VfVlan { id: 0, .. } if vlan != VfVlan::default() => {
+                "vlan 0 means no tag, so it can have neither a vlanQoS nor vlanProto 802.1ad".into()
+            }
+            _ => return Ok(Some(vlan)),
         };
-        let settings = [
-            self.vlan.map(VfSetting::Vlan),
-            self.mac.map(|mac| VfSetting::Mac(mac.0)),
-            self.min_tx_rate.or(self.max_tx_rate).map(|_| rate),
-            self.spoofchk.map(VfSetting::SpoofCheck),
-            self.trust.map(VfSetting::Trust),
-            self.link_state.map(VfSetting::LinkState),
-        ];
-        settings.into_iter().flatten().collect()
+        Err(Error::Config(fault))
     }
 }
 
-/// The log that the config asks for. A fault in those keys costs only their effect.
-pub(crate) fn log(request: &Request, attachment: Option<&Attachment>) -> Log {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct LogKeys {
-        log_level: String,
-        #[serde(deserialize_with = "empty_as_none")]
-        log_file: Option<PathBuf>,
-    }
-    let LogKeys { log_level, log_file } =
-        ferrule_json::from_value(&request.config).unwrap_or_default();
-    let subject = attachment.map_or(
-        "cniName=sriov-cni".to_owned(),
-        |Attachment { container_id, ifname, netns }| {
-            let netns = netns.clone().unwrap_or_default();
-            format!(
-                "cniName=sriov-cni containerID={container_id} netns={} ifname={ifname}",
-                netns.display()
-            )
-        },
-    );
-    Log::new(
-        Level::from_name(&log_level).unwrap_or(Level::Info),
-        subject,
-        log_file.as_deref(),
-        log_file.is_none(),
-    )
+fn validate(options: &Options) -> Result<()> {
+    let fault = match *options {
+        Options { mac: Some(mac), .. } if mac.is_zero() || mac.is_multicast() => {
+            format!("mac {mac} is zero or multicast, so no interface can have it")
+        }
+        Options { min_tx_rate: Some(min), max_tx_rate: Some(max @ 1..), .. } if min > max => {
+            format!("min_tx_rate {min} is above max_tx_rate {max}")
+        }
+        Options { mtu: Some(mtu @ ..MIN_MTU), .. } => format!("mtu {mtu} is below {MIN_MTU}"),
+        _ => return Ok(()),
+    };
+    Err(Error::Config(fault))
 }
 
 #[cfg(test)]
 mod tests {
+    use ferrule_cni::Code;
+    use ferrule_link::VfSetting;
     use serde_json::json;
 
     use super::*;
 
-    fn read(config: Value, args: &str) -> Result<Config, Error> {
-        Config::read(&Request { args: args.parse().unwrap(), ..Request::from_config(config)? })
+    fn read(config: Value, args: &str) -> Result<Config, ferrule_cni::Error> {
+        let request = Request { args: args.parse().unwrap(), ..Request::from_config(config)? };
+        Ok(Config::read(&request)?)
     }
 
     #[test]

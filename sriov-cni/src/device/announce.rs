@@ -9,12 +9,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::OwnedFd;
 use std::{fs, io};
 
-use ferrule_link::Link;
+use ferrule_link::{Link, Netlink, Netns};
 use ipnet::IpNet;
 use rustix::net::addr::{SocketAddrArg, SocketAddrLen, SocketAddrOpaque};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, sendto, socket_with};
-
-use crate::device::pod::Pod;
 
 const ETHERTYPE_ARP: u16 = 0x0806;
 const ETHERTYPE_IPV6: u16 = 0x86dd;
@@ -23,9 +21,10 @@ const ALL_NODES_MAC: [u8; 6] = [0x33, 0x33, 0, 0, 0, 1];
 const ALL_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1);
 const ICMPV6: u8 = 58;
 
-/// Announces every address of `link`, which is in `pod`.
+/// Announces every address of `link`, which is in `netns`. `netlink` is a socket there.
 pub(crate) fn announce(
-    pod: &Pod,
+    netns: &Netns,
+    netlink: &Netlink,
     link: &Link,
     addresses: &[IpNet],
     probes_at_once: bool,
@@ -34,14 +33,14 @@ pub(crate) fn announce(
         // The kernel asks from the first address whose subnet has the target.
         let is_own_source = addresses.iter().filter(|net| net.contains(&address)).count() == 1;
         matches!(address, IpAddr::V4(address)
-            if probes_at_once && is_own_source && pod.netlink.send_arp_request(link.index, address).is_ok())
+            if probes_at_once && is_own_source && netlink.send_arp_request(link.index, address).is_ok())
     };
     let rest: Vec<_> =
         addresses.iter().map(IpNet::addr).filter(|&address| !by_kernel(address)).collect();
     if rest.is_empty() {
         return Ok(());
     }
-    let socket = pod.netns.run(PacketSocket::open).map_err(io::Error::other)??;
+    let socket = netns.run(PacketSocket::open).map_err(io::Error::other)??;
     rest.into_iter().try_for_each(|address| socket.announce(link, address))
 }
 

@@ -1,81 +1,140 @@
 //! Whether a device is fit for a pod and a config. It changes nothing, so ADD and STATUS share it.
 
-use ferrule_cni::{Code, Error};
 use ferrule_link::{Link, Netns, Vf, VfSetting};
 use ferrule_pci::{Function, is_userspace_driver};
 use ipnet::IpNet;
 
+use crate::config::options::Described;
 use crate::config::{Config, Selector};
-use crate::context::{Node, Step, invalid};
-use crate::device::pf::{Described, Port};
+use crate::context::Context;
+use crate::device::netdev::answers_to;
+use crate::device::pf::Pf;
+use crate::error::{Error, Result, Step};
 use crate::store::record::Device;
 
-pub(crate) const SURVEY: &str = "inspect the device";
+pub(crate) const INSPECT: &str = "inspect the device";
 
 /// A device that is on the host and can be spared.
-pub(crate) struct Survey {
-    pub port: Option<Port>,
+pub(crate) struct Eligible {
+    pub id: Device,
+    pub pf: Option<Pf>,
     /// None under a userspace driver.
     pub link: Option<Link>,
     /// The function's other netdevs.
     pub siblings: Vec<String>,
 }
 
-impl Survey {
-    pub(crate) fn of_function(node: &Node, function: &Function) -> Result<Self, Error> {
-        let device = Device::Function(function.address());
-        let mut siblings = function.netdevs().step(SURVEY)?;
-        let link = if siblings.is_empty() {
-            check_userspace(node, function, &device)?;
-            None
-        } else {
-            let name = if siblings.len() > 1 { function.uplink().step(SURVEY)? } else { None }
-                .unwrap_or_else(|| siblings[0].clone());
-            siblings.retain(|sibling| *sibling != name);
-            Some(
-                node.host
-                    .link_by_name(&name)
-                    .step(format_args!("find {name}, the netdev of {device}"))?,
-            )
+impl Eligible {
+    /// For `deviceID`. Where that names a VF, the device plugin has seen that the host can spare it.
+    pub(crate) fn function(cx: &Context, function: &Function) -> Result<Self> {
+        let id = Device::Function(function.address());
+        let mut siblings = function.netdevs().step(INSPECT)?;
+        let name = match &siblings[..] {
+            [] => None,
+            [only] => Some(only.clone()),
+            [first, ..] => Some(function.uplink().step(INSPECT)?.unwrap_or_else(|| first.clone())),
         };
-        let port = Port::of(node, function)?;
-        if let (None, Some(link)) = (&port, &link) {
-            check_unused(node, link, Some(function))?;
+        let link = match name {
+            Some(name) => {
+                siblings.retain(|sibling| *sibling != name);
+                let link = cx.host.link_by_name(&name);
+                Some(link.step(format_args!("find {name}, the netdev of {id}"))?)
+            }
+            None => {
+                check_userspace(cx, function, &id)?;
+                None
+            }
+        };
+        let pf = Pf::of(cx, function)?;
+        if let (None, Some(link)) = (&pf, &link) {
+            check_unused(cx, link, Some(function))?;
         }
-        Ok(Self { port, link, siblings })
+        Ok(Self { id, pf, link, siblings })
+    }
+
+    /// For a VF of `master`, which no device plugin has looked at.
+    pub(crate) fn vf(cx: &Context, vf: &Function) -> Result<Self> {
+        let eligible = Self::function(cx, vf)?;
+        if let Some(link) = &eligible.link {
+            check_unused(cx, link, None)?;
+        }
+        Ok(eligible)
     }
 
     /// For `pfOnly`, which moves `link` and asks nothing of a PF.
-    pub(crate) fn of_link(node: &Node, device: &Device, link: Link) -> Result<Self, Error> {
-        let function = match *device {
-            Device::Function(address) => Some(node.sriov.sysfs.function(address).step(SURVEY)?),
+    pub(crate) fn link(cx: &Context, id: Device, link: Link) -> Result<Self> {
+        let function = match id {
+            Device::Function(address) => Some(cx.sriov.sysfs.function(address).step(INSPECT)?),
             Device::Link(_) => None,
         };
-        check_unused(node, &link, function.as_ref())?;
-        let mut siblings = function
-            .map(|function| function.netdevs())
-            .transpose()
-            .step(SURVEY)?
-            .unwrap_or_default();
+        check_unused(cx, &link, function.as_ref())?;
+        let mut siblings = match function {
+            Some(function) => function.netdevs().step(INSPECT)?,
+            None => Vec::new(),
+        };
         siblings.retain(|sibling| *sibling != link.name);
-        Ok(Self { port: None, link: Some(link), siblings })
+        Ok(Self { id, pf: None, link: Some(link), siblings })
+    }
+
+    /// Refuses a name for the netdev that one of the pod's links has already.
+    pub(crate) fn check_name(&self, ifname: &str, pod_links: &[Link]) -> Result<()> {
+        match pod_links.iter().find(|link| answers_to(link, ifname)) {
+            Some(rival) if self.link.is_some() => Err(Error::Environment(format!(
+                "the name {ifname} is taken by the pod's link {}; ask for another interface name",
+                rival.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses an option that the device has no way to take.
+    /// Returns what the PF holds about the VF now, if there is a PF and it says.
+    pub(crate) fn check_options(&self, cx: &Context, config: &Config) -> Result<Option<Vf>> {
+        let vf = match &self.pf {
+            Some(pf) => pf.read(cx)?,
+            None => None,
+        };
+        let settings = config.options.settings();
+        let for_pf = settings.iter().find(|setting| match setting {
+            VfSetting::Mac(_) => self.link.is_none(),
+            VfSetting::Vlan(vlan) => vlan.id != 0,
+            _ => true,
+        });
+        let (refused, lack) = match (&self.pf, &config.selector) {
+            (Some(pf), _) if pf.link.link_type == Link::INFINIBAND => (
+                settings.first(),
+                format!("an Ethernet port, but {} is InfiniBand; use the ib-sriov plugin", pf.link.name),
+            ),
+            (Some(_), _) if vf.is_some() => return Ok(vf),
+            (Some(pf), _) => (for_pf, format!("the PF, whose driver does not list {pf}")),
+            (None, Some(Selector::Link(_))) => {
+                (for_pf, "a PF, but pfOnly moves the link itself; remove one of the two".into())
+            }
+            (None, _) => (
+                for_pf,
+                "the PF, but the device has none on this node (it is a PF, or a VF in a VM); remove the option".into(),
+            ),
+        };
+        match refused {
+            Some(&setting) => {
+                Err(Error::Unsupported(format!("{} needs {lack}", Described(setting))))
+            }
+            None => Ok(vf),
+        }
     }
 }
 
 /// A function with no netdev is fit only if a userspace driver has it, and no pod that we lost track of.
-fn check_userspace(node: &Node, function: &Function, device: &Device) -> Result<(), Error> {
-    if let Some(path) = node.state.allocation(device)?.filter(|path| Netns::open(path).is_ok()) {
+fn check_userspace(cx: &Context, function: &Function, device: &Device) -> Result<()> {
+    if let Some(path) = cx.store.allocation(device)?.filter(|path| Netns::open(path).is_ok()) {
         return Err(allocated(device, &path.display().to_string()));
     }
-    match function.driver().step(SURVEY)? {
+    match function.driver().step(INSPECT)? {
         Some(driver) if is_userspace_driver(&driver) => Ok(()),
-        Some(driver) => Err(Error::new(
-            Code::TRY_AGAIN,
-            format_args!(
-                "device {device} (driver {driver}) has no netdev on the host: another namespace has it, or its driver is still starting"
-            ),
-        )),
-        None => Err(invalid(format_args!(
+        Some(driver) => Err(Error::NotYet(format!(
+            "device {device} (driver {driver}) has no netdev on the host: another namespace has it, or its driver is still starting"
+        ))),
+        None => Err(Error::Config(format!(
             "device {device} has no driver; bind it to its VF driver or to vfio-pci"
         ))),
     }
@@ -83,73 +142,23 @@ fn check_userspace(node: &Node, function: &Function, device: &Device) -> Result<
 
 pub(crate) fn allocated(device: &Device, holder: &str) -> Error {
     let kind = if matches!(device, Device::Function(_)) { "pci address" } else { "link" };
-    Error::new(
-        Code::TRY_AGAIN,
-        format_args!(
-            "{kind} {device} is already allocated to {holder}, whose namespace still exists"
-        ),
-    )
-}
-
-/// Refuses an option that the device has no way to take. `vf` is what `port` holds about it.
-pub(crate) fn check_options(
-    config: &Config,
-    port: Option<&Port>,
-    vf: Option<&Vf>,
-    link: Option<&Link>,
-) -> Result<(), Error> {
-    let options = &config.options;
-    let needs_pf = |setting: &VfSetting| match setting {
-        VfSetting::Mac(_) => link.is_none(),
-        VfSetting::Vlan(vlan) => vlan.id != 0,
-        _ => true,
-    };
-    let (setting, why) = match (port, options.settings()) {
-        (Some(port), settings) if port.link.link_type == Link::INFINIBAND => (
-            settings.first().copied(),
-            format!(
-                "an Ethernet port, but {} is InfiniBand; use the ib-sriov plugin",
-                port.link.name
-            ),
-        ),
-        (Some(_), _) if vf.is_some() => return Ok(()),
-        (Some(port), settings) => (
-            settings.into_iter().find(needs_pf),
-            format!("the PF, whose driver does not list {port}"),
-        ),
-        (None, settings) => {
-            let why = match config.selector {
-                Some(Selector::Link(_)) => {
-                    "a PF, but pfOnly moves the link itself; remove one of the two"
-                }
-                _ => {
-                    "the PF, but the device has none on this node (it is a PF, or a VF in a VM); remove the option"
-                }
-            };
-            (settings.into_iter().find(needs_pf), why.to_owned())
-        }
-    };
-    setting.map_or(Ok(()), |setting| {
-        Err(Error::new(Code::UNSUPPORTED_FIELD, format_args!("{} needs {why}", Described(setting))))
-    })
+    Error::NotYet(format!(
+        "{kind} {device} is already allocated to {holder}, whose namespace still exists"
+    ))
 }
 
 /// Refuses a link whose loss the host, or a pod on one of its VFs, would feel.
-pub(crate) fn check_unused(
-    node: &Node,
-    link: &Link,
-    function: Option<&Function>,
-) -> Result<(), Error> {
-    let uses = HostUses::read(node)?;
-    let refuse = |why| Err(invalid(format_args!("{} cannot be given to a pod: {why}", link.name)));
+fn check_unused(cx: &Context, link: &Link, function: Option<&Function>) -> Result<()> {
+    let uses = HostUses::read(cx)?;
+    let refuse = |why| Err(Error::Config(format!("{} cannot be given to a pod: {why}", link.name)));
     if let Some(why) = uses.of(link) {
         return refuse(why);
     }
     for (number, vf) in
-        function.map(Function::vfs).transpose().step(SURVEY)?.iter().flatten().enumerate()
+        function.map(Function::vfs).transpose().step(INSPECT)?.iter().flatten().enumerate()
     {
-        let netdevs = vf.netdevs().step(SURVEY)?;
-        let elsewhere = netdevs.is_empty() && vf.driver().step(SURVEY)?.is_some();
+        let netdevs = vf.netdevs().step(INSPECT)?;
+        let elsewhere = netdevs.is_empty() && vf.driver().step(INSPECT)?.is_some();
         if elsewhere
             || uses.links.iter().any(|link| netdevs.contains(&link.name) && uses.of(link).is_some())
         {
@@ -166,22 +175,22 @@ struct HostUses {
 }
 
 impl HostUses {
-    fn read(node: &Node) -> Result<Self, Error> {
-        let routes = node
+    fn read(cx: &Context) -> Result<Self> {
+        let routes = cx
             .host
             .routes()
-            .step(SURVEY)?
+            .step(INSPECT)?
             .into_iter()
             .map(|route| (route.link, "route to", route.destination));
-        let addresses = node
+        let addresses = cx
             .host
             .addresses()
-            .step(SURVEY)?
+            .step(INSPECT)?
             .into_iter()
             .map(|found| (found.link, "address", found.address));
         let is_automatic = |net: &IpNet| matches!(net, IpNet::V6(net) if net.addr().is_unicast_link_local() || net.addr().is_multicast());
         let prefixes = routes.chain(addresses).filter(|(.., net)| !is_automatic(net)).collect();
-        Ok(Self { links: node.host.links().step(SURVEY)?, prefixes })
+        Ok(Self { links: cx.host.links().step(INSPECT)?, prefixes })
     }
 
     fn of(&self, link: &Link) -> Option<String> {

@@ -5,17 +5,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ferrule_cni::{Error, Mac};
+use ferrule_cni::Mac;
 use ferrule_link::{Link, Monitor, Netlink, Netns, NetnsId, Topic};
 use ferrule_pci::{Function, PciAddress, is_userspace_driver};
 
-use crate::context::{Node, Step, found};
-use crate::store::record::{Additions, Record};
+use crate::context::Context;
+use crate::error::{Result, Step, found};
+use crate::store::record::{Details, Device, Origin, Record};
 
 /// The kernel tears a namespace down in the background, and only then hands its links back.
 pub(crate) const RETURN_DEADLINE: Duration = Duration::from_secs(3);
 
-pub(crate) enum Place {
+pub(crate) enum Location {
     Host(Link),
     /// In the pod's namespace, whether or not that still has its path.
     Pod(Netlink, Link),
@@ -28,107 +29,108 @@ pub(crate) enum Place {
 }
 
 /// The record's PCI function, unless it has none or that is gone.
-pub(crate) fn function(node: &Node, record: &Record) -> Result<Option<Function>, Error> {
-    match record.device_id.map(|address| node.sriov.sysfs.function(address)).transpose() {
+pub(crate) fn function(cx: &Context, record: &Record) -> Result<Option<Function>> {
+    let Some(address) = record.device_id else { return Ok(None) };
+    match cx.sriov.sysfs.function(address) {
         Err(ferrule_pci::Error::NoDevice { .. }) => Ok(None),
-        function => function.step("find the device"),
+        function => function.map(Some).step("find the device"),
     }
 }
 
 /// The pod's namespace, unless its path is gone or now leads to another.
-pub(crate) fn pod_netns(node: &Node, record: &Record) -> Result<Option<Netns>, Error> {
+pub(crate) fn pod_netns(cx: &Context, record: &Record) -> Result<Option<Netns>> {
     let open = |path: &Path| found(Netns::open(path)).step("open the pod's namespace");
-    match &record.ferrule {
-        Some(ours) => Ok(open(&ours.netns)?.filter(|netns| is_theirs(netns, ours))),
-        None => node.state.allocation(&record.device())?.map_or(Ok(None), |path| open(&path)),
-    }
-}
-
-fn is_theirs(netns: &Netns, ours: &Additions) -> bool {
-    netns.id().is_ok_and(|id| id == NetnsId(ours.netns_inode))
-}
-
-pub(crate) fn locate(node: &Node, record: &Record) -> Result<Place, Error> {
-    if !record.has_netdev() {
-        return Ok(Place::NoNetdev);
-    }
-    let named = pod_netns(node, record)?;
-    if let Some(place) = named.as_ref().map(|netns| inside(netns, record)).transpose()?.flatten() {
-        return Ok(place);
-    }
-    if let Some(link) = on_host(node, record)? {
-        return Ok(Place::Host(link));
-    }
-    if record.device_id.is_some() {
-        let driver = function(node, record)?
-            .map(|function| function.driver())
-            .transpose()
-            .step("find the driver")?;
-        if driver.flatten().is_none_or(|driver| is_userspace_driver(&driver)) {
-            return Ok(Place::NoNetdev);
+    match &record.origin {
+        Origin::Ferrule(details) => {
+            Ok(open(&details.netns)?.filter(|netns| is_theirs(netns, details)))
+        }
+        Origin::Go { .. } => {
+            cx.store.allocation(&record.device())?.map_or(Ok(None), |path| open(&path))
         }
     }
-    let held = record.ferrule.as_ref().filter(|_| named.is_none()).and_then(held_by_a_process);
-    if let Some(place) = held.map(|netns| inside(&netns, record)).transpose()?.flatten() {
-        return Ok(place);
+}
+
+fn is_theirs(netns: &Netns, details: &Details) -> bool {
+    netns.id().is_ok_and(|id| id == NetnsId(details.netns_inode))
+}
+
+pub(crate) fn locate(cx: &Context, record: &Record) -> Result<Location> {
+    if !record.has_netdev() {
+        return Ok(Location::NoNetdev);
     }
-    Ok(if record.link().is_some_and(|link| link.kind.is_some()) {
-        Place::Destroyed
-    } else {
-        Place::Away
-    })
+    let by_path = pod_netns(cx, record)?;
+    if let Some(netns) = &by_path
+        && let Some(location) = inside(netns, record)?
+    {
+        return Ok(location);
+    }
+    if let Some(link) = on_host(cx, record)? {
+        return Ok(Location::Host(link));
+    }
+    if record.device_id.is_some() && !has_kernel_driver(cx, record)? {
+        return Ok(Location::NoNetdev);
+    }
+    if by_path.is_none()
+        && let Some(netns) = record.details().and_then(held_by_a_process)
+        && let Some(location) = inside(&netns, record)?
+    {
+        return Ok(location);
+    }
+    let is_virtual = record.link().is_some_and(|link| link.kind.is_some());
+    Ok(if is_virtual { Location::Destroyed } else { Location::Away })
+}
+
+fn has_kernel_driver(cx: &Context, record: &Record) -> Result<bool> {
+    let Some(function) = function(cx, record)? else { return Ok(false) };
+    Ok(function.driver().step("find the driver")?.is_some_and(|name| !is_userspace_driver(&name)))
 }
 
 /// As [`locate`], but gives a netdev that is away the time to come home.
-pub(crate) fn locate_patiently(node: &Node, record: &Record) -> Result<Place, Error> {
+pub(crate) fn locate_patiently(cx: &Context, record: &Record) -> Result<Location> {
     const STEP: &str = "wait for the netdev";
-    match locate(node, record)? {
-        Place::Away => {}
-        place => return Ok(place),
+    match locate(cx, record)? {
+        Location::Away => {}
+        location => return Ok(location),
     }
     let deadline = Instant::now() + RETURN_DEADLINE;
     let mut monitor = Monitor::open(&[Topic::Links]).step(STEP)?;
     loop {
-        if let Some(link) = on_host(node, record)? {
-            return Ok(Place::Host(link));
+        if let Some(link) = on_host(cx, record)? {
+            return Ok(Location::Host(link));
         }
         if monitor.next_before(deadline).step(STEP)?.is_none() {
-            return Ok(Place::Away);
+            return Ok(Location::Away);
         }
     }
 }
 
-pub(crate) fn on_host(node: &Node, record: &Record) -> Result<Option<Link>, Error> {
+pub(crate) fn on_host(cx: &Context, record: &Record) -> Result<Option<Link>> {
     const STEP: &str = "look for the netdev on the host";
-    let (name, was) = (&record.original.host_ifname, record.link());
+    let (name, was) = (&record.original.name, record.link());
     if record.device_id.is_none() {
         let is_it = |link: &Link| {
             let renamed =
                 was.is_some_and(|was| was.index == link.index) && has_known_mac(link, record);
             is_same_kind(link, record) && (link.name == *name || renamed)
         };
-        return Ok(node.host.links().step(STEP)?.into_iter().find(is_it));
+        return Ok(cx.host.links().step(STEP)?.into_iter().find(is_it));
     }
-    let Some(function) = function(node, record)? else { return Ok(None) };
+    let Some(function) = function(cx, record)? else { return Ok(None) };
     let netdevs = function.netdevs().step(STEP)?;
     let is_no_sibling = |netdev: &&String| was.is_none_or(|was| !was.siblings.contains(netdev));
     let netdev =
         netdevs.iter().find(|&netdev| netdev == name).or(netdevs.iter().find(is_no_sibling));
-    let by_name =
-        netdev.map(|netdev| found(node.host.link_by_name(netdev))).transpose().step(STEP)?;
-    match by_name {
-        // udev has renamed it since, or a pod gave it a name that is not UTF-8.
-        Some(None) => {
-            let links = node.host.links().step(STEP)?;
-            Ok(links.into_iter().find(|link| {
-                is_no_sibling(&&link.name) && belongs_to(&node.host, link, function.address())
-            }))
-        }
-        link => Ok(link.flatten()),
+    let Some(netdev) = netdev else { return Ok(None) };
+    if let Some(link) = found(cx.host.link_by_name(netdev)).step(STEP)? {
+        return Ok(Some(link));
     }
+    // udev has renamed it since, or a pod gave it a name that is not UTF-8.
+    let is_it =
+        |link: &Link| is_no_sibling(&&link.name) && belongs_to(&cx.host, link, function.address());
+    Ok(cx.host.links().step(STEP)?.into_iter().find(is_it))
 }
 
-fn inside(netns: &Netns, record: &Record) -> Result<Option<Place>, Error> {
+fn inside(netns: &Netns, record: &Record) -> Result<Option<Location>> {
     const STEP: &str = "look for the netdev in the pod";
     let pod = Netlink::open_in(netns).step(STEP)?;
     let ifname =
@@ -145,7 +147,12 @@ fn inside(netns: &Netns, record: &Record) -> Result<Option<Place>, Error> {
         };
     let link =
         pod.links().step(STEP)?.into_iter().filter(is_it).max_by_key(|link| link.name == ifname);
-    Ok(link.map(|link| Place::Pod(pod, link)))
+    Ok(link.map(|link| Location::Pod(pod, link)))
+}
+
+/// The device of a link on the host.
+pub(crate) fn device_of(cx: &Context, link: &Link) -> Device {
+    pci_address(&cx.host, link).map_or_else(|| Device::Link(link.name.clone()), Device::Function)
 }
 
 pub(crate) fn belongs_to(netlink: &Netlink, link: &Link, address: PciAddress) -> bool {
@@ -154,12 +161,12 @@ pub(crate) fn belongs_to(netlink: &Netlink, link: &Link, address: PciAddress) ->
 
 /// Works in any namespace, unlike sysfs. A virtio link names its PCI function only to ethtool.
 pub(crate) fn pci_address(netlink: &Netlink, link: &Link) -> Option<PciAddress> {
-    let by_ethtool = || netlink.driver_info(&link.name).ok()?.bus_address.parse().ok();
     let is_hardware = link.kind.is_none() || link.device.is_some();
-    link.device
-        .as_ref()
-        .and_then(|name| name.parse().ok())
-        .or_else(|| is_hardware.then(by_ethtool)?)
+    match link.device.as_ref().map(|name| name.parse()) {
+        Some(Ok(address)) => Some(address),
+        _ if is_hardware => netlink.driver_info(&link.name).ok()?.bus_address.parse().ok(),
+        _ => None,
+    }
 }
 
 fn is_same_kind(link: &Link, record: &Record) -> bool {
@@ -170,13 +177,12 @@ fn is_same_kind(link: &Link, record: &Record) -> bool {
 }
 
 fn has_known_mac(link: &Link, record: &Record) -> bool {
-    link.mac
-        .is_some_and(|mac| [record.mac, record.original.effective_mac].contains(&Some(Mac(mac))))
+    link.mac.is_some_and(|mac| [record.options.mac, record.original.mac].contains(&Some(Mac(mac))))
 }
 
 /// A namespace that has outlived its path: a process runs in it, or has a copy of its mount.
-fn held_by_a_process(ours: &Additions) -> Option<Netns> {
-    let mounted = Path::new("root").join(ours.netns.strip_prefix("/").ok()?);
+fn held_by_a_process(details: &Details) -> Option<Netns> {
+    let mounted = Path::new("root").join(details.netns.strip_prefix("/").ok()?);
     let is_process = |entry: &fs::DirEntry| {
         entry.file_name().to_str().is_some_and(|name| name.parse::<u32>().is_ok())
     };
@@ -184,8 +190,8 @@ fn held_by_a_process(ours: &Additions) -> Option<Netns> {
     let paths = processes
         .flat_map(|process| [process.path().join("ns/net"), process.path().join(&mounted)]);
     let has_inode =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.ino() == ours.netns_inode);
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.ino() == details.netns_inode);
     paths
         .filter(has_inode)
-        .find_map(|path| Netns::open(path).ok().filter(|netns| is_theirs(netns, ours)))
+        .find_map(|path| Netns::open(path).ok().filter(|netns| is_theirs(netns, details)))
 }

@@ -1,8 +1,11 @@
-//! All that is asked of the kernel.
+//! All that is asked of the kernel. These modules read records and never write one.
 
-pub(crate) mod announce;
+mod announce;
 pub(crate) mod eligibility;
 pub(crate) mod locate;
+pub(crate) mod master;
 pub(crate) mod netdev;
 pub(crate) mod pf;
 pub(crate) mod pod;
+pub(crate) mod restore;
+mod retry;

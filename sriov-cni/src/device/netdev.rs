@@ -1,57 +1,47 @@
-//! The device's own interface: into the pod, and home again as it was.
+//! The device's own interface: moving it between the host and a pod, and setting its MAC.
 
-use ferrule_cni::{Code, Error, Mac};
+use std::mem;
+
+use ferrule_cni::Mac;
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 
-use crate::context::{Node, Patience, Step, is_busy};
-use crate::device::pf::DRIVER_DEADLINE;
+use crate::context::Context;
+use crate::device::retry::{DRIVER_DEADLINE, Failure, retry};
+use crate::error::{Error, Result, Step, is_busy};
 use crate::store::record::Record;
 
 /// What the kernel itself calls a link whose name is taken.
-const SPARE_NAME: &str = "dev%d";
+pub(crate) const SPARE_NAME: &str = "dev%d";
 
-fn answers_to(link: &Link, name: &str) -> bool {
+pub(crate) fn answers_to(link: &Link, name: &str) -> bool {
     link.name == name || link.altnames.iter().any(|altname| altname == name)
 }
 
-pub(crate) fn check_name_is_free(pod_links: &[Link], ifname: &str) -> Result<(), Error> {
-    match pod_links.iter().find(|link| answers_to(link, ifname)) {
-        None => Ok(()),
-        Some(link) => Err(Error::new(
-            Code::INVALID_ENVIRONMENT,
-            format_args!(
-                "the name {ifname} is taken by the pod's link {}; ask for another interface name",
-                link.name
-            ),
-        )),
-    }
-}
-
 /// Moves and renames in one request, so that nothing on the host ever sees the pod's name for it.
-pub(crate) fn lend(
-    node: &Node,
+pub(crate) fn move_to_pod(
+    cx: &Context,
     link: &Link,
     netns: &Netns,
     pod_links: &[Link],
     ifname: &str,
-) -> Result<(), Error> {
+) -> Result<()> {
     let clashes = |altname: &&String| {
         *altname == ifname || pod_links.iter().any(|link| answers_to(link, altname))
     };
     for altname in link.altnames.iter().filter(clashes) {
-        node.host
+        cx.host
             .delete_altname(link.index, altname)
             .step(format_args!("remove the altname {altname}"))?;
     }
     let change = LinkChange::new().netns(netns).name(ifname);
-    node.host
+    cx.host
         .set_link(link.index, change)
         .step(format_args!("move {} into the pod as {ifname}", link.name))
 }
 
 /// Moves the link to the host. It may arrive under another name than its own, if that is taken.
-pub(crate) fn fetch(pod: &Netlink, link: &Link, record: &Record) -> Result<(), Error> {
-    let name = &record.original.host_ifname;
+pub(crate) fn move_to_host(pod: &Netlink, link: &Link, record: &Record) -> Result<()> {
+    let name = &record.original.name;
     let host = Netns::current().step("open the host's namespace")?;
     let home = |name| pod.set_link(link.index, LinkChange::new().netns(&host).name(name));
     let moved = match home(name) {
@@ -69,68 +59,7 @@ pub(crate) fn fetch(pod: &Netlink, link: &Link, record: &Record) -> Result<(), E
     moved.step(format_args!("move {} back to the host", link.name))
 }
 
-/// Gives a link on the host the names, MTU and flags that it had, but for `up`. Returns what failed.
-pub(crate) fn restore(node: &Node, link: &Link, record: &Record) -> Vec<Error> {
-    let (host, original) = (&node.host, &record.original);
-    let mut failures = restore_names(node, link, record);
-    if ![0, link.mtu].contains(&original.mtu) {
-        let set = host.set_link(link.index, LinkChange::new().mtu(original.mtu));
-        failures.extend(set.step(format_args!("restore the MTU {}", original.mtu)).err());
-    }
-    if let Some(was) = record.link()
-        && (&was.alias, was.promiscuous, was.all_multicast)
-            != (&link.alias, link.promiscuous, link.all_multicast)
-    {
-        let change = LinkChange::new()
-            .alias(&was.alias)
-            .promiscuous(was.promiscuous)
-            .all_multicast(was.all_multicast);
-        failures
-            .extend(host.set_link(link.index, change).step("restore the alias and flags").err());
-    }
-    failures
-}
-
-/// A name that another link has taken meanwhile is given up: it is no reason to withhold the device.
-fn restore_names(node: &Node, link: &Link, record: &Record) -> Vec<Error> {
-    let (host, name) = (&node.host, &record.original.host_ifname);
-    let altnames = record.link().map_or(&link.altnames, |was| &was.altnames);
-    let unless_taken = |outcome: ferrule_link::Result<()>, name: &str| match outcome {
-        Err(error) if error.errno() == Some(Errno::EXIST) => {
-            node.log.warning(format_args!(
-                "{} cannot have the name {name} back: another link has it",
-                record.device()
-            ));
-            Ok(false)
-        }
-        outcome => outcome.map(|()| true).step(format_args!("restore the name {name}")),
-    };
-    let restore_name = || {
-        // Before Linux 6.2 a link that is up cannot be renamed.
-        set_up(host, link, false)?;
-        let rename = |name| host.set_link(link.index, LinkChange::new().name(name));
-        if !unless_taken(rename(name), name)? && !link.name.starts_with("dev") {
-            rename(SPARE_NAME).step("take the pod's name from the link")?;
-        }
-        Ok(())
-    };
-    let mut failures = Vec::new();
-    for altname in
-        link.altnames.iter().filter(|&altname| altname == name || !altnames.contains(altname))
-    {
-        let deleted = host.delete_altname(link.index, altname);
-        failures.extend(deleted.step(format_args!("remove the altname {altname}")).err());
-    }
-    if link.name != *name {
-        failures.extend(restore_name().err());
-    }
-    for altname in altnames.iter().filter(|&altname| !link.altnames.contains(altname)) {
-        failures.extend(unless_taken(host.add_altname(link.index, altname), altname).err());
-    }
-    failures
-}
-
-pub(crate) fn set_up(netlink: &Netlink, link: &Link, up: bool) -> Result<(), Error> {
+pub(crate) fn set_up(netlink: &Netlink, link: &Link, up: bool) -> Result<()> {
     let word = if up { "up" } else { "down" };
     netlink
         .set_link(link.index, LinkChange::new().up(up))
@@ -138,7 +67,7 @@ pub(crate) fn set_up(netlink: &Netlink, link: &Link, up: bool) -> Result<(), Err
 }
 
 /// Makes a VF's driver start afresh with its PF, and leaves the link down.
-pub(crate) fn reset(netlink: &Netlink, link: &Link) -> Result<(), Error> {
+pub(crate) fn reset(netlink: &Netlink, link: &Link) -> Result<()> {
     set_up(netlink, link, true)?;
     set_up(netlink, link, false)
 }
@@ -152,41 +81,39 @@ pub(crate) fn set_mac(
     link: &Link,
     mac: Mac,
     fallback: Option<Mac>,
-) -> Result<(), Error> {
+) -> Result<()> {
     let step = format_args!("set the MAC {mac} on {}", link.name);
     let current = || netlink.link(link.index).map(|link| link.mac.map(Mac)).step(step);
-    let mut patience = Patience::new(DRIVER_DEADLINE);
+    let write = || netlink.set_link(link.index, LinkChange::new().mac(mac.0));
+    let is_forbidden = |error: &ferrule_link::Error| {
+        matches!(error.errno(), Some(Errno::ADDRNOTAVAIL | Errno::PERM | Errno::ACCESS))
+    };
     let mut was_reset = false;
-    loop {
-        let outcome = netlink.set_link(link.index, LinkChange::new().mac(mac.0));
-        let refused = match &outcome {
-            Ok(()) => false,
-            Err(error)
-                if matches!(
-                    error.errno(),
-                    Some(Errno::ADDRNOTAVAIL | Errno::PERM | Errno::ACCESS)
-                ) =>
-            {
-                true
-            }
-            Err(error) if is_busy(error) => false,
-            Err(_) => return outcome.step(step),
-        };
-        let resets = refused && !was_reset;
-        if resets {
+    retry(DRIVER_DEADLINE, || {
+        let mut written = write();
+        if written.as_ref().is_err_and(is_forbidden) && !mem::replace(&mut was_reset, true) {
             reset(netlink, link)?;
-            was_reset = true;
+            if current()? == Some(mac) {
+                return Ok(());
+            }
+            written = write();
         }
-        let now = current()?;
-        if now == Some(mac) || (refused && !resets && now.is_some() && now == fallback) {
-            return Ok(());
+        let (fallback, failure) = match written {
+            Ok(()) => (None, Error::NotYet(format!("cannot {step}: it does not read back"))),
+            Err(cause) if is_busy(&cause) => (None, Error::kernel(step, cause)),
+            Err(cause) if is_forbidden(&cause) => (fallback, Error::kernel(step, cause)),
+            Err(cause) => return Err(Failure::Final(Error::kernel(step, cause))),
+        };
+        match current()? {
+            Some(now) if now == mac || Some(now) == fallback => Ok(()),
+            _ => Err(Failure::Passing(failure)),
         }
-        if !resets && !patience.pause() {
-            outcome.step(step)?;
-            return Err(Error::new(
-                Code::TRY_AGAIN,
-                format_args!("cannot {step}: it does not read back"),
-            ));
-        }
-    }
+    })
+}
+
+/// A locally administered unicast address.
+pub(crate) fn random_mac() -> Mac {
+    let mut mac = [0x02; 6];
+    fastrand::fill(&mut mac[1..]);
+    Mac(mac)
 }

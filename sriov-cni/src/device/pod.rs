@@ -5,14 +5,14 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use ferrule_cni::AddResult;
 use ferrule_cni::log::Log;
-use ferrule_cni::{AddResult, Code, Error};
 use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic, Vf};
 
-use crate::config::Options;
-use crate::context::Step;
+use crate::config::options::Options;
 use crate::device::announce::{announce, probes_at_once};
 use crate::device::netdev;
+use crate::error::{Error, Result, Step};
 
 /// Duplicate address detection takes one second, or up to two where it cannot be optimistic.
 const DAD_DEADLINE: Duration = Duration::from_secs(5);
@@ -26,15 +26,13 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let open = || {
             let netns = Netns::open(path)?;
             let netlink = Netlink::open_in(&netns)?;
             Ok(Self { id: netns.id()?, netlink, netns })
         };
-        open().map_err(|error: ferrule_link::Error| {
-            Error::new(Code::INVALID_NETNS, error).context("CNI_NETNS")
-        })
+        open().map_err(Error::Netns)
     }
 
     /// Brings up the link that has just arrived as `ifname`. `vf` is what its PF held before ADD.
@@ -43,22 +41,19 @@ impl Pod {
         ifname: &str,
         options: &Options,
         vf: Option<&Vf>,
-    ) -> Result<Link, Error> {
+    ) -> Result<Link> {
         let link =
             self.netlink.link_by_name(ifname).step(format_args!("find {ifname} in the pod"))?;
-        self.switch(&[
+        self.set_sysctls(&[
             ("ipv4", ifname, "arp_notify", "1"),
             ("ipv6", ifname, "ndisc_notify", "1"),
             ("ipv6", ifname, "optimistic_dad", "1"),
         ])?;
         if let Some(mtu) = options.mtu.filter(|&mtu| mtu != link.mtu) {
             let set = self.netlink.set_link(link.index, LinkChange::new().mtu(mtu));
-            set.map_err(|error| {
+            set.map_err(|cause| {
                 let driver = self.netlink.driver_info(ifname).unwrap_or_default().driver;
-                Error::new(
-                    Code::UNSUPPORTED_FIELD,
-                    format_args!("cannot set mtu {mtu} (driver {driver}): {error}"),
-                )
+                Error::OptionRefused { step: format!("set mtu {mtu} (driver {driver})"), cause }
             })?;
         }
         if let Some(mac) = options.mac.filter(|mac| link.mac != Some(mac.0)) {
@@ -75,20 +70,11 @@ impl Pod {
         Ok(link)
     }
 
-    /// Writes sysctls, each of which a kernel may lack. What depends on one then says so itself.
-    fn switch(&self, sysctls: &[(&str, &str, &str, &str)]) -> Result<(), Error> {
-        let write = || {
-            for (family, link, name, value) in sysctls {
-                let _ = fs::write(format!("/proc/sys/net/{family}/conf/{link}/{name}"), value);
-            }
-        };
-        self.netns.run(write).step("set the pod's sysctls")
-    }
-
-    pub(crate) fn configure(&self, link: &Link, result: &AddResult) -> Result<(), Error> {
+    /// Gives the link the addresses and routes of `result`.
+    pub(crate) fn configure(&self, link: &Link, result: &AddResult) -> Result<()> {
         if has_ipv6(result) {
             let name = link.name.as_str();
-            self.switch(&[
+            self.set_sysctls(&[
                 ("ipv6", "lo", "disable_ipv6", "0"),
                 ("ipv6", name, "disable_ipv6", "0"),
                 ("ipv6", name, "keep_addr_on_down", "1"),
@@ -104,13 +90,11 @@ impl Pod {
             match self.netlink.add_route(&route) {
                 // DHCP servers give the default route twice, as a router and as a classless route.
                 Err(error) if error.errno() == Some(Errno::EXIST) => {}
-                added => added.map_err(|error| {
+                added => added.map_err(|cause| {
                     let via =
                         route.gateway.map(|gateway| format!(" via {gateway}")).unwrap_or_default();
-                    Error::new(
-                        Code::INVALID_CONFIG,
-                        format_args!("cannot add the route to {}{via}: {error}", route.destination),
-                    )
+                    let step = format!("add the route to {}{via}", route.destination);
+                    Error::RouteRefused { step, cause }
                 })?,
             }
         }
@@ -125,7 +109,7 @@ impl Pod {
         result: &AddResult,
         carrier_deadline: Duration,
         log: &Log,
-    ) -> Result<Link, Error> {
+    ) -> Result<Link> {
         const STEP: &str = "wait for the interface";
         let read = || self.netlink.link(link.index).step(STEP);
         if result.ips.is_empty() {
@@ -161,24 +145,34 @@ impl Pod {
         }
 
         let addresses: Vec<_> = result.ips.iter().map(|ip| ip.address).collect();
-        if let Err(error) = announce(self, &link, &addresses, probes_at_once) {
+        if let Err(error) = announce(&self.netns, &self.netlink, &link, &addresses, probes_at_once)
+        {
             log.warning(format_args!("cannot announce the addresses of {}: {error}", link.name));
         }
         Ok(link)
     }
 
-    fn is_tentative(&self, link: &Link, result: &AddResult) -> Result<bool, Error> {
+    fn is_tentative(&self, link: &Link, result: &AddResult) -> Result<bool> {
         let mut addresses = self.netlink.addresses().step("read the pod's addresses")?;
         addresses.retain(|found| {
             found.link == link.index && result.ips.iter().any(|ip| ip.address == found.address)
         });
         match addresses.iter().find(|found| found.duplicate) {
-            Some(found) => Err(Error::new(
-                Code::TRY_AGAIN,
-                format_args!("another host on the link has {}", found.address.addr()),
-            )),
+            Some(found) => {
+                Err(Error::NotYet(format!("another host on the link has {}", found.address.addr())))
+            }
             None => Ok(addresses.iter().any(|found| found.tentative)),
         }
+    }
+
+    /// Writes sysctls, each of which a kernel may lack. What depends on one then says so itself.
+    fn set_sysctls(&self, sysctls: &[(&str, &str, &str, &str)]) -> Result<()> {
+        let write = || {
+            for (family, link, name, value) in sysctls {
+                let _ = fs::write(format!("/proc/sys/net/{family}/conf/{link}/{name}"), value);
+            }
+        };
+        self.netns.run(write).step("set the pod's sysctls")
     }
 }
 

@@ -1,88 +1,78 @@
 //! CHECK: the kernel and the store against the record.
 
-use ferrule_cni::{AddResult, Attachment, Code, Error, Mac, Request, Verb};
+use ferrule_cni::{AddResult, Attachment, Mac, Request, Verb};
 use ferrule_link::{Link, Netlink, Route};
 
-use crate::context::{Node, Step};
-use crate::device::locate::{self, Place};
-use crate::device::pf::{Described, Port};
+use crate::config::ipam::IpamType;
+use crate::config::options::Described;
+use crate::context::Context;
+use crate::device::locate::{self, Location};
+use crate::device::pf::Pf;
 use crate::device::pod::kernel_route;
-use crate::ipam;
+use crate::error::{Error, Result, Step};
+use crate::ipam::{builtin, external};
 use crate::store::record::{self, Record};
 
 pub(crate) async fn check(
-    node: &Node<'_>,
+    cx: &Context<'_>,
     request: &Request,
     attachment: &Attachment,
-) -> Result<(), Error> {
+) -> Result<()> {
     let file = record::file_name(&attachment.container_id, &attachment.ifname);
-    let unknown =
-        |why| Error::new(Code::UNKNOWN_CONTAINER, format_args!("{file} is not attached: {why}"));
-    let record = node.state.load(&file)?.whole().ok_or_else(|| unknown("it has no record"))?;
-    let (record, _lock) = node
-        .state
-        .reload(&record, node.state.lock(&record.device())?)?
-        .ok_or_else(|| unknown("it was just released"))?;
+    let unknown = |why| Error::NotAttached { file: file.clone(), why };
+    let record = cx.store.load(&file)?.whole().ok_or_else(|| unknown("it has no record"))?;
+    let (record, _lock) =
+        cx.store.lock_record(&record)?.ok_or_else(|| unknown("it was just released"))?;
     if record.is_unfinished() {
         return Err(unknown("its ADD did not finish"));
     }
-    node.state.mend_allocation(&record, attachment.netns.as_deref())?;
-    if record.predates(&node.boot_id) || !node.state.is_holder(&record)? {
+    cx.store.repair_allocation(&record, attachment.netns.as_deref())?;
+    if record.predates(&cx.boot_id) || !cx.store.is_holder(&record)? {
         return Err(unknown("it no longer holds its device"));
     }
 
-    let mut faults = port_faults(node, &record)?;
+    let mut faults = pf_faults(cx, &record)?;
     if record.has_netdev() {
-        match locate::locate(node, &record)? {
-            Place::Pod(pod, link) => faults.extend(link_faults(
-                &pod,
-                &link,
-                &expected(&record, request, attachment)?,
-                attachment,
-            )?),
+        match locate::locate(cx, &record)? {
+            Location::Pod(pod, link) => {
+                let expected = expected(&record, request, attachment)?;
+                faults.extend(link_faults(&pod, &link, &expected, attachment)?);
+            }
             _ => faults.push("its netdev is not in the pod".to_owned()),
         }
     }
-    if let Some((store, result)) = ipam::store(node, &record).zip(record.result()) {
+    if let Some((leases, result)) = builtin::leases_of(cx, &record).zip(record.result()) {
         for ip in result.ips.iter().map(|ip| ip.address.addr()) {
-            if store.holder(ip)? != Some(record::owner(attachment)) {
+            if leases.holder(ip)? != Some(builtin::owner(attachment)) {
                 faults.push(format!("the lease of {ip} is gone or another's"));
             }
         }
     }
     if !faults.is_empty() {
-        return Err(Error::new(
-            Code::INTERNAL,
-            format_args!("device {}: {}", record.device(), faults.join("; ")),
-        ));
+        return Err(Error::Broken(format!("device {}: {}", record.device(), faults.join("; "))));
     }
-    if ipam::is_external(&record.ipam.kind) {
-        ipam::forward(Verb::Check, &record.ipam.kind, request, Some(attachment)).await?;
+    if let IpamType::External(plugin) = &record.ipam {
+        external::forward(Verb::Check, plugin, request, Some(attachment)).await?;
     }
     Ok(())
 }
 
-fn port_faults(node: &Node, record: &Record) -> Result<Vec<String>, Error> {
+fn pf_faults(cx: &Context, record: &Record) -> Result<Vec<String>> {
     if record.original.admin_mac.is_none() {
         return Ok(Vec::new());
     }
-    let port = locate::function(node, record)?
-        .map(|function| Port::of(node, &function))
-        .transpose()?
-        .flatten();
-    let Some(vf) = port.map(|port| port.read(node)).transpose()?.flatten() else {
-        return Ok(vec!["the VF or its PF is gone".to_owned()]);
-    };
-    let lost = record.options().settings().into_iter().filter(|&setting| !vf.has(setting));
-    Ok(lost.map(|setting| format!("the PF no longer has {}", Described(setting))).collect())
+    if let Some(function) = locate::function(cx, record)?
+        && let Some(pf) = Pf::of(cx, &function)?
+        && let Some(vf) = pf.read(cx)?
+    {
+        let lost = record.options.settings().into_iter().filter(|&setting| !vf.has(setting));
+        return Ok(lost.map(|lost| format!("the PF no longer has {}", Described(lost))).collect());
+    }
+    Ok(vec!["the VF or its PF is gone".to_owned()])
 }
 
 /// What ADD made, less what `prevResult` shows that a later plugin has changed on purpose.
-fn expected(
-    record: &Record,
-    request: &Request,
-    attachment: &Attachment,
-) -> Result<AddResult, Error> {
+fn expected(record: &Record, request: &Request, attachment: &Attachment) -> Result<AddResult> {
     let mut expected = record.result().cloned().unwrap_or_default();
     if let Some(last) = request.prev_result()? {
         expected.routes.retain(|route| {
@@ -96,10 +86,10 @@ fn expected(
         }
     }
     // tuning changes the MTU without saying so, so only one that the config asked for is a promise.
-    expected
-        .interfaces
-        .iter_mut()
-        .for_each(|interface| interface.mtu = record.mtu.and(interface.mtu.or(record.mtu)));
+    let asked = record.options.mtu;
+    for interface in &mut expected.interfaces {
+        interface.mtu = asked.and(interface.mtu.or(asked));
+    }
     Ok(expected)
 }
 
@@ -108,7 +98,7 @@ fn link_faults(
     link: &Link,
     expected: &AddResult,
     attachment: &Attachment,
-) -> Result<Vec<String>, Error> {
+) -> Result<Vec<String>> {
     let mut faults = Vec::new();
     if link.name != attachment.ifname.as_str() {
         faults.push(format!("{} is now named {}", attachment.ifname, link.name));
@@ -117,12 +107,8 @@ fn link_faults(
         faults.push(format!("{} is down", link.name));
     }
     for interface in &expected.interfaces {
-        if let Some((wanted, now)) = interface
-            .mac
-            .parse::<Mac>()
-            .ok()
-            .zip(link.mac.map(Mac))
-            .filter(|(wanted, now)| wanted != now)
+        if let (Ok(wanted), Some(now)) = (interface.mac.parse::<Mac>(), link.mac.map(Mac))
+            && wanted != now
         {
             faults.push(format!("the MAC is {now}, not {wanted}"));
         }

@@ -3,4 +3,5 @@
 pub(crate) mod add;
 pub(crate) mod check;
 pub(crate) mod del;
+pub(crate) mod gc;
 pub(crate) mod status;

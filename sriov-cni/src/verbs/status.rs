@@ -1,103 +1,106 @@
 //! STATUS: whether an ADD on this network could succeed now. It changes nothing.
 
-use ferrule_cni::{Code, Error, Request, Verb};
-use ferrule_ipam::Pool;
-use ferrule_link::Link;
-use ferrule_pci::Function;
+use std::path::Path;
 
-use crate::attachment::acquire;
-use crate::attachment::cleanup;
+use ferrule_cni::files::failed;
+use ferrule_cni::{Request, Verb};
+use ferrule_ipam::Pool;
+use ferrule_link::{Errno, Link};
+use rustix::fs::{Access, access, statvfs};
+
+use crate::attachment::evidence::{self, Asker};
 use crate::config::{Config, Selector};
-use crate::context::{Node, Step, found, invalid};
-use crate::device::eligibility::{SURVEY, Survey, check_options, check_unused};
-use crate::ipam::{self, Ipam};
-use crate::store;
+use crate::context::Context;
+use crate::device::eligibility::{Eligible, INSPECT};
+use crate::device::locate;
+use crate::device::master::{self, Master};
+use crate::error::{Error, Result, Step};
+use crate::ipam::{Ipam, builtin, external};
 use crate::store::record::Record;
 
-pub(crate) async fn status(node: &Node<'_>, request: &Request) -> Result<(), Error> {
+pub(crate) async fn status(cx: &Context<'_>, request: &Request) -> Result<()> {
     let config = Config::read(request)?;
-    let ready = async {
-        node.state.check_writable()?;
-        config.selector.iter().try_for_each(|selector| check_device(node, &config, selector))?;
-        match Ipam::read(node, request)? {
-            Ipam::None => Ok(()),
-            Ipam::Builtin(pool) => check_pool(node, &pool),
-            Ipam::External(kind) => {
-                ipam::forward(Verb::Status, &kind, request, None).await.map(drop)
-            }
-        }
-    };
-    ready.await.map_err(|error| match error.code() {
-        Code::LIMITED_CONNECTIVITY => error,
-        _ => Error::new(Code::NOT_AVAILABLE, error),
-    })
+    check_ready(cx, request, &config).await.map_err(|cause| Error::Unavailable(cause.into()))
 }
 
-fn check_device(node: &Node, config: &Config, selector: &Selector) -> Result<(), Error> {
-    let survey = match selector {
+async fn check_ready(cx: &Context<'_>, request: &Request, config: &Config) -> Result<()> {
+    check_writable(cx.store.dir)?;
+    if let Some(selector) = &config.selector {
+        let device = device_for(cx, selector)?;
+        device.check_options(cx, config)?;
+        if let Some(Link { name, max_mtu: Some(max), .. }) = device.link
+            && let Some(mtu) = config.options.mtu.filter(|&mtu| mtu > max)
+        {
+            let message = format!("mtu {mtu} is above {max}, the most that {name} takes");
+            return Err(Error::Config(message));
+        }
+    }
+    match Ipam::read(cx, request)? {
+        Ipam::None => Ok(()),
+        Ipam::Builtin(pool) => check_pool(cx, &pool),
+        Ipam::External(plugin) => {
+            external::forward(Verb::Status, &plugin, request, None).await.map(drop)
+        }
+    }
+}
+
+/// The device that ADD would take.
+fn device_for(cx: &Context, selector: &Selector) -> Result<Eligible> {
+    match selector {
         Selector::Function(address) => {
-            Survey::of_function(node, &node.sriov.sysfs.function(*address).step(SURVEY)?)?
+            Eligible::function(cx, &cx.sriov.sysfs.function(*address).step(INSPECT)?)
         }
-        Selector::VfOf { master, vf } => survey_vf_of(node, master, *vf)?,
-        Selector::Link(master) => match found(node.host.link_by_name(master)).step(SURVEY)? {
-            Some(link) => Survey::of_link(node, &acquire::device_of(node, &link), link)?,
-            None => survey_lent(node, master)?,
+        Selector::VfOf { master, vf: Some(number) } => {
+            Eligible::vf(cx, Master::read(cx, master)?.vf(*number)?)
+        }
+        Selector::VfOf { master, vf: None } => {
+            let master = Master::read(cx, master)?;
+            let free = master.candidates().flatten().find_map(|vf| Eligible::vf(cx, vf).ok());
+            free.ok_or_else(|| master.exhausted())
+        }
+        Selector::Link(name) => match master::link(cx, name)? {
+            Some(link) => Eligible::link(cx, locate::device_of(cx, &link), link),
+            None => returning_link(cx, name),
         },
-    };
-    let Survey { port, link, .. } = survey;
-    let vf = port.as_ref().map(|port| port.read(node)).transpose()?.flatten();
-    check_options(config, port.as_ref(), vf.as_ref(), link.as_ref())?;
-    match (config.options.mtu, link) {
-        (Some(mtu), Some(Link { name, max_mtu: Some(max), .. })) if mtu > max => {
-            Err(invalid(format_args!("mtu {mtu} is above {max}, the most that {name} takes")))
-        }
-        _ => Ok(()),
     }
-}
-
-/// The VF that ADD would take.
-fn survey_vf_of(node: &Node, master: &str, number: Option<u32>) -> Result<Survey, Error> {
-    let (vfs, is_kubelets) = (acquire::vfs_of(node, master)?, acquire::is_kubelets(node)?);
-    let unused = |vf: &Function| {
-        let survey = Survey::of_function(node, vf)?;
-        survey.link.iter().try_for_each(|link| check_unused(node, link, None)).map(|()| survey)
-    };
-    if let Some(number) = number {
-        return unused(acquire::numbered(master, &vfs, number, is_kubelets)?);
-    }
-    let free = vfs
-        .iter()
-        .filter(|vf| !is_kubelets(vf) && vf.netdevs().is_ok_and(|netdevs| netdevs.len() == 1))
-        .find_map(|vf| unused(vf).ok());
-    free.ok_or_else(|| acquire::no_free_vf(master, &vfs, is_kubelets))
 }
 
 /// A link that is not on the host under its name will be, if the attachment that had it is dead.
-fn survey_lent(node: &Node, master: &str) -> Result<Survey, Error> {
-    let comes_back = |record: &Record| {
-        record.master == master && cleanup::is_dead(node, record).unwrap_or(false)
+fn returning_link(cx: &Context, master: &str) -> Result<Eligible> {
+    let comes_back = |record: &&Record| {
+        record.master == master && evidence::is_dead(cx, record, Asker::Onlooker).unwrap_or(false)
     };
-    if !node.state.records()?.iter().any(comes_back) {
-        return Err(invalid(format_args!(
-            "master {master:?} is in a pod, or does not exist on this node"
-        )));
-    }
-    Ok(Survey { port: None, link: Some(Link::default()), siblings: Vec::new() })
+    let Some(id) = cx.store.records()?.iter().find(comes_back).map(Record::device) else {
+        let message = format!("master {master:?} is in a pod, or does not exist on this node");
+        return Err(Error::Config(message));
+    };
+    Ok(Eligible { id, pf: None, link: Some(Link::default()), siblings: Vec::new() })
 }
 
 /// A range that is full only of dead attachments has room, since ADD would release them.
-fn check_pool(node: &Node, pool: &Pool) -> Result<(), Error> {
-    store::check_writable(pool.store().dir())?;
+fn check_pool(cx: &Context, pool: &Pool) -> Result<()> {
+    check_writable(pool.store().dir())?;
     if pool.check_room(|_| false).is_ok() {
         return Ok(());
     }
     let mut reclaimable = Vec::new();
-    for record in node.state.records()? {
-        if ipam::store(node, &record).as_ref() == Some(pool.store())
-            && cleanup::is_dead(node, &record)?
+    for record in cx.store.records()? {
+        if builtin::leases_of(cx, &record).as_ref() == Some(pool.store())
+            && evidence::is_dead(cx, &record, Asker::Onlooker)?
         {
-            reclaimable.extend(ipam::addresses(node, &record)?);
+            reclaimable.extend(builtin::addresses(cx, &record)?);
         }
     }
     Ok(pool.check_room(|address| reclaimable.contains(&address))?)
+}
+
+/// Confirms that files can be made in `dir`, or in the nearest folder above it that exists.
+fn check_writable(dir: &Path) -> Result<()> {
+    let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
+    let errno = match access(existing, Access::WRITE_OK).and_then(|()| statvfs(existing)) {
+        Ok(disk) if disk.f_bfree == 0 || (disk.f_files > 0 && disk.f_ffree == 0) => Errno::NOSPC,
+        Ok(_) => return Ok(()),
+        Err(errno) => errno,
+    };
+    Err(failed("write in", dir)(errno.into()).into())
 }
