@@ -1,8 +1,8 @@
 //! Whether a device is fit for a pod and a config. It changes nothing, so ADD and STATUS share it.
 
+use ferrule_host::{DeviceUse, LinkUses};
 use ferrule_link::{Link, Netns, Vf, VfSetting};
 use ferrule_pci::{Function, is_userspace_driver};
-use ipnet::IpNet;
 
 use crate::config::options::Described;
 use crate::config::{Config, Selector};
@@ -147,70 +147,22 @@ pub(crate) fn allocated(device: &Device, holder: &str) -> Error {
     ))
 }
 
-/// Refuses a link whose loss the host, or a pod on one of its VFs, would feel.
+/// Refuses a link whose loss the host, or a pod on one of its VFs, would feel. Any use counts.
 fn check_unused(cx: &Context, link: &Link, function: Option<&Function>) -> Result<()> {
-    let uses = HostUses::read(cx)?;
+    let uses = LinkUses::read(&cx.host).step(INSPECT)?;
     let refuse = |why| Err(Error::Config(format!("{} cannot be given to a pod: {why}", link.name)));
-    if let Some(why) = uses.of(link) {
-        return refuse(why);
+    if let Some(first) = uses.of(link).next() {
+        return refuse(first.to_string());
     }
-    for (number, vf) in
-        function.map(Function::vfs).transpose().step(INSPECT)?.iter().flatten().enumerate()
-    {
-        let netdevs = vf.netdevs().step(INSPECT)?;
-        let elsewhere = netdevs.is_empty() && vf.driver().step(INSPECT)?.is_some();
-        if elsewhere
-            || uses.links.iter().any(|link| netdevs.contains(&link.name) && uses.of(link).is_some())
-        {
-            return refuse(format!("its VF {number} is in use"));
+    let Some(function) = function else { return Ok(()) };
+    let is_used =
+        |name: &String| uses.link(name).is_some_and(|link| uses.of(link).next().is_some());
+    for (number, vf) in function.vfs().step(INSPECT)?.iter().enumerate() {
+        match DeviceUse::read(vf).step(INSPECT)? {
+            DeviceUse::Unbound => {}
+            DeviceUse::OnHost { netdevs } if !netdevs.iter().any(is_used) => {}
+            _ => return refuse(format!("its VF {number} is in use")),
         }
     }
     Ok(())
-}
-
-struct HostUses {
-    links: Vec<Link>,
-    /// Each link's routes and addresses, but for those that the kernel gives every link that is up.
-    prefixes: Vec<(u32, &'static str, IpNet)>,
-}
-
-impl HostUses {
-    fn read(cx: &Context) -> Result<Self> {
-        let routes = cx
-            .host
-            .routes()
-            .step(INSPECT)?
-            .into_iter()
-            .map(|route| (route.link, "route to", route.destination));
-        let addresses = cx
-            .host
-            .addresses()
-            .step(INSPECT)?
-            .into_iter()
-            .map(|found| (found.link, "address", found.address));
-        let is_automatic = |net: &IpNet| matches!(net, IpNet::V6(net) if net.addr().is_unicast_link_local() || net.addr().is_multicast());
-        let prefixes = routes.chain(addresses).filter(|(.., net)| !is_automatic(net)).collect();
-        Ok(Self { links: cx.host.links().step(INSPECT)?, prefixes })
-    }
-
-    fn of(&self, link: &Link) -> Option<String> {
-        let master = self.links.iter().find(|other| link.master == Some(other.index));
-        // Two links that are each other's parent are a veth pair, not a stack.
-        let is_above =
-            |other: &&Link| other.parent == Some(link.index) && link.parent != Some(other.index);
-        let is_port = |other: &&Link| other.master == Some(link.index);
-        let prefix = self.prefixes.iter().find(|(index, ..)| *index == link.index);
-        (master.map(|master| format!("it is enslaved to {}", master.name)))
-            .or(prefix.map(|(_, what, net)| format!("it carries the host's {what} {net}")))
-            .or(self
-                .links
-                .iter()
-                .find(is_above)
-                .map(|upper| format!("{} is stacked on it", upper.name)))
-            .or(self
-                .links
-                .iter()
-                .find(is_port)
-                .map(|port| format!("{} is a port of it", port.name)))
-    }
 }
