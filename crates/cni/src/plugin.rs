@@ -125,27 +125,7 @@ pub async fn dispatch(
 ) -> Result<Option<Value>, Error> {
     let env = Variables(&env);
     let verb: Verb = env.parse("CNI_COMMAND")?;
-    let request = || -> Result<Request, Error> {
-        let text = ferrule_files::read_up_to(stdin, ferrule_json::MAX_BYTES).map_err(|error| {
-            Error::new(Code::IO, format_args!("cannot read the config: {error}"))
-        })?;
-        let config =
-            ferrule_json::parse(&text).map_err(|error| Error::from(error).context("config"))?;
-        let mut request = Request::from_config(config)?;
-        if !verb.exists_in(request.version) {
-            let message = format_args!("config version {} does not allow {verb}", request.version);
-            return Err(Error::new(Code::INCOMPATIBLE_VERSION, message));
-        }
-        request.path = env.get("CNI_PATH").iter().flat_map(std::env::split_paths).collect();
-        if env.get("CNI_ARGS").is_some() {
-            request.args = match env.parse("CNI_ARGS") {
-                // Arguments that failed ADD must not also block the clean-up after it.
-                Err(_) if verb == Verb::Del => Args::default(),
-                args => args?,
-            };
-        }
-        Ok(request)
-    };
+    let request = || env.request(verb, stdin);
     match verb {
         Verb::Version => {
             return Ok(Some(
@@ -188,6 +168,27 @@ impl Variables<'_> {
         self.text(name)?
             .parse()
             .map_err(|error| Error::new(Code::INVALID_ENVIRONMENT, error).context(name))
+    }
+
+    fn request(&self, verb: Verb, stdin: impl Read) -> Result<Request, Error> {
+        let text = ferrule_files::read_up_to(stdin, ferrule_json::MAX_BYTES)
+            .map_err(|error| Error::new(Code::IO, error).context("cannot read the config"))?;
+        let config =
+            ferrule_json::parse(&text).map_err(|error| Error::from(error).context("config"))?;
+        let mut request = Request::from_config(config)?;
+        if !verb.exists_in(request.version) {
+            let message = format_args!("config version {} does not allow {verb}", request.version);
+            return Err(Error::new(Code::INCOMPATIBLE_VERSION, message));
+        }
+        request.path = self.get("CNI_PATH").iter().flat_map(std::env::split_paths).collect();
+        if self.get("CNI_ARGS").is_some() {
+            request.args = match self.parse("CNI_ARGS") {
+                // Arguments that failed ADD must not also block the clean-up after it.
+                Err(_) if verb == Verb::Del => Args::default(),
+                args => args?,
+            };
+        }
+        Ok(request)
     }
 
     fn attachment(&self, verb: Verb) -> Result<Attachment, Error> {

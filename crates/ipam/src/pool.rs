@@ -51,20 +51,12 @@ impl Pool {
             key.suggestion.is_some() && key.path.to_ascii_lowercase().starts_with("ipam.")
         });
         let checked = || {
-            let sets = with_requested(
-                sets(&network, request.version, node_name_file)?,
-                network.requested(&request.args)?,
-            )?;
-            Ok((
-                sets,
-                network
-                    .ipam
-                    .resolv_conf
-                    .as_deref()
-                    .map(resolv::read)
-                    .transpose()?
-                    .unwrap_or_default(),
-            ))
+            let sets = sets(&network, request.version, node_name_file)?;
+            let sets = with_requested(sets, network.requested(&request.args)?)?;
+            match &network.ipam.resolv_conf {
+                Some(path) => Ok((sets, resolv::read(path)?)),
+                None => Ok((sets, Dns::default())),
+            }
         };
         let (sets, dns) = checked()
             .map_err(|error: Error| near_misses.iter().fold(error.context("ipam"), Error::and))?;
@@ -108,7 +100,7 @@ impl Pool {
         for (index, (set, _)) in self.sets.iter().enumerate() {
             let addresses = || set.after(self.store.last_reserved(index)).map(|(_, ip)| ip);
             if !addresses().any(|ip| self.store.is_free(ip)) && !addresses().any(&mut reclaimable) {
-                return Err(full(set));
+                return Err(taken(set, None));
             }
         }
         Ok(())
@@ -116,20 +108,11 @@ impl Pool {
 
     fn reserve(&self, owner: &Owner, ips: &mut Vec<IpConfig>) -> Result<(), LeaseError> {
         for (index, (set, requested)) in self.sets.iter().enumerate() {
-            let (range, ip) = match *requested {
-                None => self
-                    .store
-                    .reserve(owner, set.after(self.store.last_reserved(index)))?
-                    .ok_or_else(|| full(set))?,
-                Some(ip) => self
-                    .store
-                    .reserve(owner, set.range_of(ip).map(|range| (range, ip)).into_iter())?
-                    .ok_or_else(|| {
-                        LeaseError::Taken(format!(
-                            "requested IP address {ip} is not available in range set {set}"
-                        ))
-                    })?,
+            let reserved = match *requested {
+                None => self.store.reserve(owner, set.after(self.store.last_reserved(index)))?,
+                Some(ip) => self.store.reserve(owner, set.range_of(ip).map(|range| (range, ip)))?,
             };
+            let (range, ip) = reserved.ok_or_else(|| taken(set, *requested))?;
             let address = IpNet::new_assert(ip, range.subnet.prefix_len());
             ips.push(IpConfig { interface: None, address, gateway: Some(range.gateway) });
         }
@@ -139,10 +122,13 @@ impl Pool {
     }
 }
 
-fn full(set: &RangeSet) -> LeaseError {
-    LeaseError::Taken(format!(
-        "no IP addresses available in range set: {set}; widen it, or look for leaked leases with `ferrule doctor`"
-    ))
+fn taken(set: &RangeSet, requested: Option<IpAddr>) -> LeaseError {
+    LeaseError::Taken(match requested {
+        Some(ip) => format!("requested IP address {ip} is not available in range set {set}"),
+        None => format!(
+            "no IP addresses available in range set: {set}; widen it, or look for leaked leases with `ferrule doctor`"
+        ),
+    })
 }
 
 /// All sets, in the order that numbers their `last_reserved_ip` files.

@@ -154,7 +154,7 @@ impl Store {
     pub(crate) fn reserve<T>(
         &self,
         owner: &Owner,
-        candidates: impl Iterator<Item = (T, IpAddr)>,
+        candidates: impl IntoIterator<Item = (T, IpAddr)>,
     ) -> Result<Option<(T, IpAddr)>, Error> {
         let draft = self.dir.join(DRAFT);
         let claim = || {
@@ -183,11 +183,8 @@ impl Store {
 
     /// The address last handed out from set number `set`. It is a hint, so a torn one is none.
     pub(crate) fn last_reserved(&self, set: usize) -> Option<IpAddr> {
-        str::from_utf8(&files::read(&self.cursor_path(set), MAX_FILE).ok()??)
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
+        let Ok(Some(bytes)) = files::read(&self.cursor_path(set), MAX_FILE) else { return None };
+        String::from_utf8_lossy(&bytes).trim().parse().ok()
     }
 
     pub(crate) fn set_last_reserved(&self, set: usize, address: IpAddr) -> Result<(), Error> {

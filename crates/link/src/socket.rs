@@ -101,11 +101,11 @@ impl Netlink {
         let Exchange { sequence, datagram } = &mut *exchange;
         *sequence = sequence.wrapping_add(1);
         self.transport.send(&encode(request, flags, *sequence))?;
+        // What is left of an exchange that failed has an earlier number.
+        let is_reply = |message: &wire::Message| message.sequence_number() == *sequence;
         loop {
             self.transport.receive(datagram)?;
-            for message in
-                wire::messages(datagram).filter(|message| message.sequence_number() == *sequence)
-            {
+            for message in wire::messages(datagram).filter(is_reply) {
                 if message.message_type() == NLMSG_ERROR {
                     return wire::status(&message);
                 }
