@@ -8,7 +8,7 @@ use ferrule_cni::Request;
 use ferrule_ipam::{Lease, Store};
 use ferrule_link::Netlink;
 use ferrule_multus::Record;
-use ferrule_pci::is_userspace_driver;
+use ferrule_pci::{Sysfs, is_userspace_driver};
 use ferrule_sriov::Summary;
 
 use super::cluster::Cluster;
@@ -32,7 +32,7 @@ pub(super) async fn check(
         Some(cluster) => cluster.pods_on(node_name).await.ok(),
         None => None,
     };
-    findings.extend(vfs(node, &node.records()?)?);
+    findings.extend(vfs(&node.sriov.sysfs, &node.records()?)?);
     findings.extend(leases(node, networks, pods.as_deref())?);
     Ok(findings)
 }
@@ -106,7 +106,7 @@ fn is_proven_dead(sandbox: &Record, devices: &[Summary], alive: &BTreeSet<&str>)
 }
 
 /// VFs that no record names, and that yet look used.
-fn vfs(node: &Node, records: &Records) -> Findings {
+fn vfs(sysfs: &Sysfs, records: &Records) -> Findings {
     let delegates = records.sandboxes.iter().flat_map(|sandbox| &sandbox.delegates);
     let mut recorded: BTreeSet<_> = records.devices.iter().filter_map(|it| it.device).collect();
     recorded.extend(
@@ -115,7 +115,7 @@ fn vfs(node: &Node, records: &Records) -> Findings {
     let netlink = Netlink::open()?;
     let mut settings = BTreeMap::new();
     let mut findings = Vec::new();
-    for vf in all_vfs(&node.sriov.sysfs)?.iter().filter(|vf| !recorded.contains(&vf.address())) {
+    for vf in all_vfs(sysfs)?.iter().filter(|vf| !recorded.contains(&vf.address())) {
         let address = vf.address();
         if vf.driver()?.is_some_and(|name| !is_userspace_driver(&name)) && vf.netdevs()?.is_empty()
         {
@@ -184,7 +184,10 @@ fn leases(node: &Node, networks: &[Known], pods: Option<&[Pod]>) -> Findings {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::MetadataExt;
+
     use base64::prelude::{BASE64_STANDARD, Engine};
+    use ferrule_pci::fake::{Device, Tree};
     use serde_json::{Value, json};
 
     use super::*;
@@ -200,13 +203,18 @@ mod tests {
 
     #[test]
     fn a_sandbox_is_gone_only_if_its_record_shows_that() {
+        let root = Path::new("/").metadata().unwrap().ino();
         for (sandbox, gone) in [
             (json!({}), false),
             (json!({"netns": "/proc/self/ns/net"}), false),
+            (json!({"netns": "/proc/self/ns/net", "netnsInode": 0}), false),
             (json!({"netns": "/"}), false),
+            (json!({"netns": "/", "netnsInode": root}), false),
             (json!({"netns": "/", "netnsInode": 0}), true),
             (json!({"netns": "/proc/0/ns/net"}), true),
+            (json!({"netns": "/no/such/path"}), true),
             (json!({"netns": "/", "bootId": "earlier"}), true),
+            (json!({"bootId": "earlier"}), true),
         ] {
             assert_eq!(is_gone(&record(sandbox.clone())), gone, "{sandbox}");
         }
@@ -217,13 +225,55 @@ mod tests {
         let vf =
             |holds_device| Summary { container_id: "c".into(), holds_device, ..Summary::default() };
         let (none, alive) = (BTreeSet::new(), BTreeSet::from(["c"]));
-        for sandbox in [json!({}), json!({"netns": "/proc/0/ns/net"})].map(record) {
-            assert!(is_proven_dead(&sandbox, &[vf(true)], &none));
-            assert!(!is_proven_dead(&sandbox, &[vf(true)], &alive));
-            assert!(!is_proven_dead(&sandbox, &[vf(false)], &none));
-            assert!(!is_proven_dead(&sandbox, &[], &none));
+        // Its VF came back; is still in use; was returned or passed on; it had none.
+        let cases = [
+            (vec![vf(true)], &none),
+            (vec![vf(true)], &alive),
+            (vec![vf(false)], &none),
+            (vec![], &none),
+        ];
+        let if_it_came_back = [true, false, false, false];
+        for (sandbox, expected) in [
+            (json!({}), if_it_came_back),
+            (json!({"netns": "/proc/0/ns/net"}), if_it_came_back),
+            (json!({"netns": "/proc/self/ns/net"}), if_it_came_back),
+            (json!({"netns": "/", "netnsInode": 0}), if_it_came_back),
+            (json!({"netns": "/"}), [false; 4]),
+            (json!({"netns": "/", "bootId": "earlier"}), [true; 4]),
+            (json!({"bootId": "earlier"}), [true; 4]),
+        ] {
+            let record = record(sandbox.clone());
+            let dead = cases.each_ref().map(|(vfs, alive)| is_proven_dead(&record, vfs, alive));
+            assert_eq!(dead, expected, "{sandbox}");
         }
-        assert!(!is_proven_dead(&record(json!({"netns": "/"})), &[vf(true)], &none));
-        assert!(is_proven_dead(&record(json!({"bootId": "earlier"})), &[], &none));
+    }
+
+    #[test]
+    fn a_vf_is_astray_only_if_its_netdev_has_left_and_no_record_names_it() {
+        const VF: &str = "0000:01:10.0";
+        for (driver, netdev, is_recorded, is_astray) in [
+            (Some("igbvf"), None, false, true),
+            (Some("igbvf"), Some("in-pod"), false, true),
+            (Some("igbvf"), Some("in-pod"), true, false),
+            (Some("igbvf"), Some("lo"), false, false),
+            (Some("vfio-pci"), None, false, false),
+            (None, None, false, false),
+        ] {
+            let root = tempfile::tempdir().unwrap();
+            let tree = Tree::new(root.path());
+            let pf = tree.function("0000:01:00.0", 0x8086, 0x10c9);
+            let vf = tree.function(VF, 0x8086, 0x10ca).vf_of(&pf);
+            let vf = driver.into_iter().fold(vf, Device::driver);
+            let vf = netdev.into_iter().fold(vf, Device::netdev);
+            if netdev == Some("in-pod") {
+                vf.without("net/in-pod");
+            }
+            let summary = Summary { device: VF.parse().ok(), ..Summary::default() };
+            let devices = Vec::from_iter(is_recorded.then_some(summary));
+            let found = vfs(&tree.sysfs(), &Records { sandboxes: Vec::new(), devices }).unwrap();
+            let found = json!(found).to_string();
+            assert_eq!(found.contains("no record names"), is_astray, "{driver:?} {netdev:?}");
+            assert_eq!(found == "[]", !is_astray, "{found}");
+        }
     }
 }

@@ -3,4 +3,5 @@
 mod binaries;
 mod config;
 mod node;
+mod released;
 mod uninstall;

@@ -5,5 +5,6 @@ mod devices;
 mod files;
 mod limits;
 mod node;
+mod released;
 mod server;
 mod teardown;

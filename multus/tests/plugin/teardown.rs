@@ -83,3 +83,54 @@ fn gc_takes_a_sandbox_that_may_be_another_configs_only_after_a_reboot() {
         assert!(!node.path("state/pod").exists());
     }
 }
+
+#[test]
+fn gc_releases_exactly_these_sandboxes() {
+    let (this_boot, earlier) = (ferrule_cni::files::boot_id().unwrap(), "earlier".to_owned());
+    // The config that attached it, its boot, whether the runtime lists it; whether it is released.
+    for (owner, boot, is_listed, is_released) in [
+        (Some("multus"), Some(&this_boot), false, true),
+        (Some("multus"), Some(&this_boot), true, false),
+        (Some("multus"), Some(&earlier), false, true),
+        (Some("multus"), Some(&earlier), true, false),
+        (Some("other"), Some(&this_boot), false, false),
+        (Some("other"), Some(&this_boot), true, false),
+        (Some("other"), Some(&earlier), false, true),
+        (Some("other"), Some(&earlier), true, false),
+        (None, Some(&this_boot), false, false),
+        (None, Some(&earlier), false, true),
+        (None, None, false, false),
+        (None, None, true, false),
+    ] {
+        // Whether the namespace still has its path counts for nothing.
+        for netns in ["netns", "gone"] {
+            let node = Node::new();
+            node.call("ADD", "", &node.config(json!({}))).unwrap();
+            let mut record: Value =
+                fs::read_to_string(node.path("state/pod")).unwrap().parse().unwrap();
+            let sandbox = &mut record[0]["ferrule"]["sandbox"];
+            (sandbox["owner"], sandbox["bootId"]) = (json!(owner), json!(boot));
+            sandbox["netns"] = json!(node.path(netns));
+            node.write("state/pod", record);
+            gc(&node, is_listed).unwrap();
+            let row = (owner, boot, is_listed, netns);
+            assert_eq!(!node.path("state/pod").exists(), is_released, "{row:?}");
+        }
+    }
+}
+
+#[test]
+fn gc_removes_a_torn_record_with_nothing_to_undo_unless_it_is_listed() {
+    for is_listed in [false, true] {
+        let node = Node::new();
+        node.write("state/pod", "[{");
+        assert_eq!(gc(&node, is_listed).is_err(), is_listed);
+        assert_eq!(node.path("state/pod").exists(), is_listed);
+    }
+}
+
+fn gc(node: &Node, is_listed: bool) -> Result<String, String> {
+    let valid = Vec::from_iter(is_listed.then(|| json!({"containerID": "pod", "ifname": "eth0"})));
+    let keys = json!({"cniVersion": "1.1.0", "cni.dev/valid-attachments": valid});
+    node.call("GC", "", &node.config(keys))
+}
