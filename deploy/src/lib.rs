@@ -4,12 +4,9 @@
 
 mod api;
 mod cli;
-mod conf_dir;
 mod doctor;
-mod entrypoints;
 mod install;
 mod node;
-mod paths;
 mod status;
 mod uninstall;
 
@@ -21,7 +18,7 @@ use anyhow::{Context, Result};
 /// Runs the program that the process's name and arguments ask for.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match entrypoints::Entrypoint::called_as(&arguments) {
+    let outcome = match cli::entrypoints::Entrypoint::called_as(&arguments) {
         Some(entrypoint) => entrypoint.run(&arguments).map(|()| ExitCode::SUCCESS),
         None => cli::run(&arguments),
     };

@@ -9,7 +9,7 @@ use ferrule_kubelet::KubeletDir;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::logging::Rotation;
+use crate::rotation::Rotation;
 use crate::{Result, Store, invalid};
 
 /// In Go an empty string is an absent key, so the optional texts here read `""` as None.

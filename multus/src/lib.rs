@@ -10,13 +10,12 @@ mod api;
 mod config;
 mod default_route;
 mod delegate;
-mod dialect2018;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod logging;
 mod network_status;
 mod plan;
 mod readiness;
+mod rotation;
 mod selection;
 mod state;
 mod verbs;

@@ -6,9 +6,9 @@ use std::path::Path;
 use ferrule_cni::{Network, files, find_plugin};
 use ferrule_ipam::{HOST_LOCAL, NODE_RANGES};
 
-use super::networks::{Known, Plugin};
+use super::networks::{KnownNetwork, Plugin};
 use super::report::{Finding, Findings};
-use crate::conf_dir::{self, CILIUM_FIX, Config};
+use crate::node::conf_dir::{self, CILIUM_FIX, Config};
 use crate::node::{Node, Settings};
 
 const FLANNEL_SUBNET_FILE: &str = "/run/flannel/subnet.env";
@@ -52,11 +52,11 @@ pub(super) fn order(node: &Node) -> Findings {
     Ok(Vec::new())
 }
 
-pub(super) fn delegates(node: &Node, networks: &[Known]) -> Vec<Finding> {
+pub(super) fn delegates(node: &Node, networks: &[KnownNetwork]) -> Vec<Finding> {
     let dirs = node.plugin_dirs();
     let searched = dirs.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(" or ");
     let mut findings = Vec::new();
-    for known @ Known { origin, network, .. } in networks {
+    for known @ KnownNetwork { origin, network, .. } in networks {
         if let Err(error) = network {
             findings.push(Finding::problem(format!("{origin}: {error:#}"), "correct its config"));
         }
@@ -95,8 +95,9 @@ fn programs(plugin: &Plugin) -> impl Iterator<Item = &str> {
     [plugin.kind()].into_iter().chain(more).filter(|name| !name.is_empty())
 }
 
-pub(super) fn flannel(node: &Node, networks: &[Known]) -> Findings {
-    let plugins = networks.iter().flat_map(Known::plugins).filter(|it| it.kind() == "flannel");
+pub(super) fn flannel(node: &Node, networks: &[KnownNetwork]) -> Findings {
+    let plugins =
+        networks.iter().flat_map(KnownNetwork::plugins).filter(|it| it.kind() == "flannel");
     let subnet_files: BTreeSet<_> =
         plugins.map(|it| or(it.text(&["subnetFile"]), FLANNEL_SUBNET_FILE).to_owned()).collect();
     let mut findings = Vec::new();

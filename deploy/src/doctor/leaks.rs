@@ -13,7 +13,7 @@ use ferrule_sriov::Summary;
 
 use super::cluster::Cluster;
 use super::hardware::all_vfs;
-use super::networks::Known;
+use super::networks::KnownNetwork;
 use super::report::{Finding, Findings};
 use crate::api::Pod;
 use crate::node::{Node, Records, holds, is_gone, owner, pod_name};
@@ -22,7 +22,7 @@ const REPAIR: &str = "ferrule doctor --repair";
 
 pub(super) async fn check(
     node: &Node,
-    networks: &[Known],
+    networks: &[KnownNetwork],
     cluster: Option<&Cluster>,
     node_name: &str,
     repair: bool,
@@ -145,12 +145,15 @@ fn vfs(sysfs: &Sysfs, records: &Records) -> Findings {
 }
 
 /// Leases that no record names. They are never repaired, since nothing proves their owner dead.
-fn leases(node: &Node, networks: &[Known], pods: Option<&[Pod]>) -> Findings {
+fn leases(node: &Node, networks: &[KnownNetwork], pods: Option<&[Pod]>) -> Findings {
     // A pod from before multus has no record, and is known only by its address in the API server.
-    let plugins = networks.iter().flat_map(Known::plugins).filter(|plugin| match plugin.kind() {
-        "sriov" => ferrule_ipam::serves(plugin.ipam()),
-        kind => pods.is_some() && (kind == "flannel" || plugin.ipam() == ferrule_ipam::HOST_LOCAL),
-    });
+    let plugins =
+        networks.iter().flat_map(KnownNetwork::plugins).filter(|plugin| match plugin.kind() {
+            "sriov" => ferrule_ipam::serves(plugin.ipam()),
+            kind => {
+                pods.is_some() && (kind == "flannel" || plugin.ipam() == ferrule_ipam::HOST_LOCAL)
+            }
+        });
     let requests = plugins.flat_map(|plugin| Request::from_config(plugin.0.into()));
     let stores: BTreeSet<PathBuf> =
         requests.map(|request| Store::of_request(&request).dir().into()).collect();

@@ -7,7 +7,7 @@ use ferrule_cni::files;
 use ferrule_multus::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, parse_networks};
 
 use super::cluster::{Cluster, selections};
-use super::networks::{self, Known};
+use super::networks::{self, KnownNetwork};
 use super::report::{Finding, Findings, Report};
 use crate::api::{self, Pod};
 use crate::node::{Node, Settings};
@@ -34,7 +34,7 @@ pub(super) async fn check(
     }
 }
 
-fn network(known: &Known) -> Vec<Finding> {
+fn network(known: &KnownNetwork) -> Vec<Finding> {
     let origin = &known.origin;
     if let Err(error) = &known.network {
         return vec![Finding::problem(format!("{origin}: {error:#}"), "correct its config")];

@@ -20,8 +20,8 @@ use self::cluster::Cluster;
 use self::report::Report;
 use crate::block_on;
 use crate::cli::Format;
+use crate::node::paths::NODE_NAME;
 use crate::node::{Node, NodeArgs};
-use crate::paths::NODE_NAME;
 
 const MAX_NODE_NAME: usize = 1024;
 

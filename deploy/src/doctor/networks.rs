@@ -8,12 +8,12 @@ use ferrule_json::Object;
 use serde_json::Value;
 
 use super::cluster::Cluster;
-use crate::conf_dir::{self, Config};
 use crate::node::Node;
+use crate::node::conf_dir::{self, Config};
 
 const MULTUS_CONF_DIR: &str = "/etc/cni/multus/net.d";
 
-pub(super) struct Known {
+pub(super) struct KnownNetwork {
     /// Where it is defined, for a message.
     pub origin: String,
     /// `namespace/name` if it is a NAD.
@@ -21,7 +21,7 @@ pub(super) struct Known {
     pub network: Result<Network>,
 }
 
-impl Known {
+impl KnownNetwork {
     /// Each plugin's config as it would be handed over. None if the network does not parse.
     pub(super) fn plugins(&self) -> impl Iterator<Item = Plugin> {
         self.network.iter().flat_map(|network| {
@@ -59,8 +59,8 @@ impl Plugin {
     }
 }
 
-pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<Known> {
-    let on_disk = |path: &Path| Known {
+pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<KnownNetwork> {
+    let on_disk = |path: &Path| KnownNetwork {
         origin: path.display().to_string(),
         definition: None,
         network: Config::read(path).map(|config| config.network),
@@ -73,7 +73,7 @@ pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<Known> {
         .filter(|it| it.network.is_ok())
         .into_iter()
         .collect();
-    known.extend(node.settings.delegates.iter().map(|delegate| Known {
+    known.extend(node.settings.delegates.iter().map(|delegate| KnownNetwork {
         origin: "the multus config's delegate".into(),
         definition: None,
         network: Network::from_json(delegate).map_err(Into::into),
@@ -90,7 +90,7 @@ pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<Known> {
             network.name = network.name.or_else(|| definition.metadata.name.parse().ok());
             Ok(network)
         };
-        known.push(Known {
+        known.push(KnownNetwork {
             origin: format!("network {}", definition.metadata),
             definition: Some(definition.metadata.to_string()),
             network: parse(),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ferrule_ipam::HOST_LOCAL;
 
 use super::cluster::{Cluster, selections};
-use super::networks::{Known, Plugin};
+use super::networks::{KnownNetwork, Plugin};
 use super::report::{Finding, Findings};
 use crate::node::{Node, is_gone, pod_name};
 
@@ -52,7 +52,7 @@ pub(super) fn networks(node: &Node, cluster: &Cluster, node_name: &str) -> Findi
 }
 
 /// host-local knows only its own node's leases, so on a shared wire two nodes give out one address.
-pub(super) fn shared_ranges(networks: &[Known], cluster: &Cluster) -> Vec<Finding> {
+pub(super) fn shared_ranges(networks: &[KnownNetwork], cluster: &Cluster) -> Vec<Finding> {
     let is_at_risk =
         |plugin: Plugin| plugin.ipam() == HOST_LOCAL && !matches!(plugin.kind(), "bridge" | "ptp");
     let mut findings = Vec::new();

@@ -8,8 +8,8 @@ use clap::Args;
 use ferrule_cni::files;
 use ferrule_json::Object;
 
-use super::{Credentials, Installer, Source, Wrapper, place};
-use crate::paths::{NODE_NAME, Paths};
+use super::{ConfigTemplate, Credentials, Installer, Source, place};
+use crate::node::paths::{NODE_NAME, Paths};
 
 /// Keys that the installer writes, or that would replace the primary.
 const RESERVED: [&str; 6] =
@@ -61,15 +61,15 @@ impl Install {
         if ferrule_json::get(&settings, "kubeconfig").is_none() {
             settings.insert("kubeconfig".into(), kubeconfig.to_string_lossy().into());
         }
-        let wrapper = Wrapper {
+        let template = ConfigTemplate {
             primary_dir: paths.primary_conf_dir().into(),
             primary_name: self.primary_conf_file,
             settings,
-            ..Wrapper::default()
+            ..ConfigTemplate::default()
         };
         let installer = Installer {
             conf_dir: paths.cni_conf_dir.clone(),
-            source: Source::Primary(wrapper),
+            source: Source::Primary(template),
             credentials: self.credentials,
             listen: self.listen,
             remove_config_on_exit: false,

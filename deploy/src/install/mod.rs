@@ -4,12 +4,10 @@
 //! the primary and a damaged file are all one case.
 
 mod changes;
-mod claim;
 mod command;
 mod credentials;
-pub(crate) mod place;
 mod probe;
-mod wrapper;
+mod template;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -23,13 +21,14 @@ use tokio::sync::watch;
 
 use self::changes::Changes;
 pub(crate) use self::changes::Stop;
-use self::claim::Claim;
-pub(crate) use self::claim::Takeover;
 pub(crate) use self::command::Install;
 pub(crate) use self::credentials::Credentials;
-pub(crate) use self::wrapper::Wrapper;
-use crate::conf_dir::{self, CILIUM_FIX, Config, GENERATED, RETIRED};
-use crate::paths::KUBECONFIG;
+pub(crate) use self::template::ConfigTemplate;
+use crate::node::conf_dir::{self, CILIUM_FIX, Config, GENERATED, RETIRED};
+use crate::node::lock::InstallLock;
+pub(crate) use crate::node::lock::UninstallLock;
+use crate::node::paths::KUBECONFIG;
+pub(crate) use crate::node::place;
 
 /// How long a source may be unreadable. Many installers write their config in place.
 const TORN_LIMIT: Duration = Duration::from_secs(5);
@@ -49,7 +48,7 @@ pub(crate) struct Installer {
 #[derive(Debug)]
 pub(crate) enum Source {
     /// It is generated from the primary's.
-    Primary(Wrapper),
+    Primary(ConfigTemplate),
     /// The user wrote it.
     File(PathBuf),
 }
@@ -95,7 +94,7 @@ impl fmt::Display for State {
 /// What one pass remembers for the next.
 #[derive(Default)]
 struct Memory {
-    claim: Option<Claim>,
+    claim: Option<InstallLock>,
     has_run: bool,
     /// The config that we wrote.
     installed: Option<PathBuf>,
@@ -107,7 +106,7 @@ impl Installer {
     pub(crate) async fn run(self) -> Result<()> {
         let mut stop = Stop::listen()?;
         let source_dir = match &self.source {
-            Source::Primary(wrapper) => &wrapper.primary_dir,
+            Source::Primary(template) => &template.primary_dir,
             Source::File(path) => path.parent().unwrap_or(&self.conf_dir),
         };
         let mut changes =
@@ -153,8 +152,8 @@ impl Installer {
         memory.has_run = true;
 
         let source = match (&self.source, &memory.installed) {
-            (Source::Primary(wrapper), Some(path)) if wrapper.once => return self.standing(path),
-            (Source::Primary(wrapper), _) => wrapper.find_primary(),
+            (Source::Primary(template), Some(path)) if template.once => return self.standing(path),
+            (Source::Primary(template), _) => template.find_primary(),
             (Source::File(path), _) => Config::read(path).map(Some),
         };
         let source = match source {
@@ -170,10 +169,10 @@ impl Installer {
         memory.unreadable_since = None;
         // Our config stays meanwhile: without it the runtime would take the primary's when it returns.
         let path = match (&self.source, source) {
-            (Source::Primary(wrapper), None) => {
-                return Ok(State::NoPrimary(wrapper.primary_dir.clone()));
+            (Source::Primary(template), None) => {
+                return Ok(State::NoPrimary(template.primary_dir.clone()));
             }
-            (Source::Primary(wrapper), Some(primary)) => self.generate(wrapper, &primary)?,
+            (Source::Primary(template), Some(primary)) => self.generate(template, &primary)?,
             (Source::File(path), _) => self.copy(path)?,
         };
         self.standing(memory.installed.insert(path))
@@ -181,12 +180,12 @@ impl Installer {
 
     /// Takes, keeps or gives up the folder. Gives the reason if it is not ours to write.
     fn hold_folder(&self, memory: &mut Memory) -> Result<Option<State>> {
-        if Claim::is_wanted(&self.conf_dir) {
+        if InstallLock::is_wanted(&self.conf_dir) {
             memory.claim = None;
             return Ok(Some(State::Excluded));
         }
         if memory.claim.is_none() {
-            let Some(claim) = Claim::try_take(&self.conf_dir)? else {
+            let Some(claim) = InstallLock::try_take(&self.conf_dir)? else {
                 return Ok(Some(State::Excluded));
             };
             // An uninstall had the folder. It removes the credential only if it goes through.
@@ -208,8 +207,8 @@ impl Installer {
         Ok(())
     }
 
-    fn generate(&self, wrapper: &Wrapper, primary: &Config) -> Result<PathBuf> {
-        let (name, config) = wrapper.wrap(primary)?;
+    fn generate(&self, template: &ConfigTemplate, primary: &Config) -> Result<PathBuf> {
+        let (name, config) = template.wrap(primary)?;
         let path = self.conf_dir.join(name);
         if place::private(&path, format!("{config:#}\n").as_bytes())? {
             eprintln!("{} wraps {}", path.display(), primary.path.display());
@@ -217,7 +216,7 @@ impl Installer {
         for other in GENERATED.iter().filter(|other| **other != name) {
             files::remove(&self.conf_dir.join(other))?;
         }
-        if wrapper.retire_primary && primary.path.extension().is_none_or(|end| end != RETIRED) {
+        if template.retire_primary && primary.path.extension().is_none_or(|end| end != RETIRED) {
             fs::rename(&primary.path, primary.path.with_added_extension(RETIRED))
                 .map_err(files::failed("rename", &primary.path))?;
         }

@@ -11,7 +11,7 @@ use clap::Args;
 use self::plan::Plan;
 use crate::block_on;
 use crate::cli::printable;
-use crate::install::Takeover;
+use crate::install::UninstallLock;
 use crate::node::{Node, NodeArgs, PRIMARY_IFNAME, owner, pod_name};
 
 #[derive(Debug, Args)]
@@ -58,7 +58,7 @@ impl Uninstall {
 }
 
 async fn hand_back(node: &Node, force: bool, crio_socket: &Path) -> Result<()> {
-    let _folder = Takeover::begin(&node.paths.cni_conf_dir)?;
+    let _folder = UninstallLock::begin(&node.paths.cni_conf_dir)?;
     // Anew, now that the installer can change nothing.
     let plan = Plan::make(&node.paths)?;
     if force {

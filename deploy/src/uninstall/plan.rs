@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use ferrule_cni::files;
 
-use crate::conf_dir::{self, Config, RETIRED};
 use crate::install::place;
 use crate::node::Settings;
-use crate::paths::{KUBECONFIG, NODE_NAME, Paths};
+use crate::node::conf_dir::{self, Config, RETIRED};
+use crate::node::paths::{KUBECONFIG, NODE_NAME, Paths};
 
 /// In the banner of each of our plugins, and in no one else's.
 const BRAND: &[u8] = b"Ferrule";

@@ -2,9 +2,10 @@
 //! Nothing here changes the node.
 
 mod devices;
+mod dialect2018;
 mod disk;
-mod inject;
 mod sources;
+mod step;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -104,12 +105,12 @@ impl Planner<'_> {
 
         let mut steps = Vec::new();
         for ((wanted, ifname), device) in all.into_iter().zip(ifnames).zip(devices) {
-            let place = inject::Place {
+            let place = step::Place {
                 container_id: &attachment.container_id,
                 ifname,
                 primary: steps.is_empty(),
             };
-            let delegate = inject::delegate(&wanted, device, place, &self.call.config, events);
+            let delegate = step::delegate(&wanted, device, place, &self.call.config, events);
             steps.push(Step { delegate, selection: wanted.selection, auxiliary: wanted.auxiliary });
         }
         Ok(steps)

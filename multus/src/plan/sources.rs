@@ -7,10 +7,10 @@ use ferrule_cni::{Error, Network};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 
-use super::{Planner, Wanted, disk};
+use super::{Planner, Wanted, dialect2018, disk};
 use crate::api::Events;
 use crate::selection::{self, DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection};
-use crate::{Result, dialect2018, invalid};
+use crate::{Result, invalid};
 
 const RESOURCE_ANNOTATION: &str = "k8s.v1.cni.cncf.io/resourceName";
 

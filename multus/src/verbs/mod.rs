@@ -17,7 +17,7 @@ use crate::api::Api;
 use crate::config::Config;
 use crate::plan::{Planner, Wanted};
 use crate::state::Runner;
-use crate::{Result, Store, logging};
+use crate::{Result, Store, rotation};
 
 /// The plugin.
 #[derive(Debug, Clone, Copy)]
@@ -74,7 +74,7 @@ async fn serve<T>(
         .map_or_else(|| "multus".to_owned(), |(namespace, name)| format!("pod {namespace}/{name}"));
     let (config, misspelt) =
         Config::read(&request.config).map_err(|error| error.context("multus config"))?;
-    let log = logging::open(&config, &subject);
+    let log = rotation::open(&config, &subject);
     misspelt.iter().for_each(|key| log.warning(format_args!("multus config: {key}")));
 
     let mut args = request.args.clone();

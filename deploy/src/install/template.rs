@@ -7,11 +7,11 @@ use ferrule_cni::Version;
 use ferrule_json::Object;
 use serde_json::{Value, json};
 
-use crate::conf_dir::{self, Config, GENERATED, RETIRED};
+use crate::node::conf_dir::{self, Config, GENERATED, RETIRED};
 
 /// How to find the primary's config and what to put around it.
 #[derive(Debug, Default)]
-pub(crate) struct Wrapper {
+pub(crate) struct ConfigTemplate {
     pub primary_dir: PathBuf,
     /// The primary's file, if it is not simply the first.
     pub primary_name: Option<String>,
@@ -29,7 +29,7 @@ pub(crate) struct Wrapper {
     pub once: bool,
 }
 
-impl Wrapper {
+impl ConfigTemplate {
     pub(super) fn find_primary(&self) -> Result<Option<Config>> {
         let mut candidates = match &self.primary_name {
             Some(name) => vec![self.primary_dir.join(name)],

@@ -12,13 +12,13 @@ use super::place;
 const REQUEST: &str = ".ferrule-uninstall";
 
 /// An installer's hold on the folder.
-pub(super) struct Claim {
+pub(crate) struct InstallLock {
     _lock: File,
 }
 
-impl Claim {
+impl InstallLock {
     /// Takes the folder if it is free.
-    pub(super) fn try_take(dir: &Path) -> Result<Option<Self>> {
+    pub(crate) fn try_take(dir: &Path) -> Result<Option<Self>> {
         if Self::is_wanted(dir) {
             return Ok(None);
         }
@@ -26,18 +26,18 @@ impl Claim {
     }
 
     /// Whether an uninstall is under way. One that was killed holds no lock, and does not count.
-    pub(super) fn is_wanted(dir: &Path) -> bool {
+    pub(crate) fn is_wanted(dir: &Path) -> bool {
         File::open(dir.join(REQUEST)).is_ok_and(|request| request.try_lock_shared().is_err())
     }
 }
 
 /// An uninstall's hold on the folder. Any installer writes nothing until this is dropped.
-pub(crate) struct Takeover {
+pub(crate) struct UninstallLock {
     request: PathBuf,
     _locks: Vec<File>,
 }
 
-impl Takeover {
+impl UninstallLock {
     pub(crate) fn begin(dir: &Path) -> Result<Self> {
         let request = dir.join(REQUEST);
         let file = File::create(&request).map_err(files::failed("create", &request))?;
@@ -50,7 +50,7 @@ impl Takeover {
     }
 }
 
-impl Drop for Takeover {
+impl Drop for UninstallLock {
     fn drop(&mut self) {
         let _ = files::remove(&self.request);
     }

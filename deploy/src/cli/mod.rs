@@ -1,5 +1,7 @@
 //! The command line of `ferrule`.
 
+pub(crate) mod entrypoints;
+
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

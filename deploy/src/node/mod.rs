@@ -1,5 +1,10 @@
 //! A node as `status`, `doctor` and `uninstall` see it: its folders and both plugins' records.
 
+pub(crate) mod conf_dir;
+pub(crate) mod lock;
+pub(crate) mod paths;
+pub(crate) mod place;
+
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -12,8 +17,8 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::conf_dir::{self, Config};
-use crate::paths::Paths;
+use self::conf_dir::Config;
+use self::paths::Paths;
 
 /// What every runtime calls a pod's interface on the cluster network.
 pub(crate) const PRIMARY_IFNAME: &str = "eth0";

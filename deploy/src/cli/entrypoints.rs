@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use ferrule_json::Object;
 
 use crate::block_on;
-use crate::install::{Credentials, Installer, Source, Stop, Wrapper, place};
+use crate::install::{ConfigTemplate, Credentials, Installer, Source, Stop, place};
 
 const MULTUS_BINARY: &str = "/usr/src/multus-cni/bin/multus";
 const HOST_BIN_DIR: &str = "/host/opt/cni/bin";
@@ -195,7 +195,7 @@ impl Thin {
     fn run(self) -> Result<()> {
         place::require_dir("--cni-conf-dir", &self.cni_conf_dir)?;
         let source = if self.multus_conf_file == Path::new("auto") {
-            Source::Primary(self.auto.into_wrapper()?)
+            Source::Primary(self.auto.into_template()?)
         } else {
             let file = self.multus_conf_file;
             ensure!(file.is_file(), "--multus-conf-file {} does not exist", file.display());
@@ -225,7 +225,7 @@ impl Thin {
 }
 
 impl Auto {
-    fn into_wrapper(self) -> Result<Wrapper> {
+    fn into_template(self) -> Result<ConfigTemplate> {
         // Templated manifests pass `--flag=` for what is unset.
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         place::require_dir("--multus-autoconfig-dir", &self.multus_autoconfig_dir)?;
@@ -252,7 +252,7 @@ impl Auto {
         if self.multus_log_to_stderr == Some(false) {
             settings.insert("logToStderr".into(), false.into());
         }
-        Ok(Wrapper {
+        Ok(ConfigTemplate {
             primary_dir: self.multus_autoconfig_dir,
             primary_name: given(self.multus_master_cni_file_name),
             settings,
