@@ -1,0 +1,136 @@
+//! Two views of a pod: whole, to write it back, and in brief, to list a cluster's.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use kube::core::Object;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::error::Result;
+
+/// A pod as the API server sent it.
+///
+/// Writing an annotation means sending the whole status back. It is kept as text, since a typed
+/// struct would drop, and so erase, the fields that a newer Kubernetes has added.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pod {
+    api_version: String,
+    kind: String,
+    pub(crate) metadata: Metadata,
+    spec: Box<RawValue>,
+    status: Box<RawValue>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Metadata {
+    name: String,
+    namespace: String,
+    pub(crate) uid: String,
+    #[serde(default)]
+    pub(crate) annotations: BTreeMap<String, String>,
+    /// Often half of the object, and the server ignores it in a write to the status.
+    #[serde(rename = "managedFields", default, skip_serializing)]
+    _managed_fields: IgnoredAny,
+    #[serde(flatten)]
+    other: ferrule_json::Object,
+}
+
+impl Pod {
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        &self.metadata.namespace
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// The UID that the kubelet knows. The API object of a static pod is a mirror with one of its own.
+    pub fn uid_on_node(&self) -> &str {
+        self.annotation("kubernetes.io/config.mirror").unwrap_or(&self.metadata.uid)
+    }
+
+    /// One of its annotations.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    /// Whether a container has a limit on the resource, as one that requests an extended resource must.
+    pub fn requests(&self, resource: &str) -> Result<bool> {
+        let spec: Value = serde_json::from_str(self.spec.get())?;
+        let mut containers = spec["containers"].as_array().into_iter().flatten();
+        Ok(containers.any(|container| {
+            container["resources"]["limits"][resource].as_str().is_some_and(|n| n != "0")
+        }))
+    }
+}
+
+/// The little that is kept of each pod in a list. It displays as `namespace/name`.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct PodSummary {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Its annotations.
+    pub annotations: BTreeMap<String, String>,
+    /// Empty until it is scheduled.
+    pub node: String,
+    /// Whether it shares the node's network, and so has no sandbox to attach.
+    pub host_network: bool,
+    /// Whether it runs and is not being deleted. One that is stays `Running` for a while after its
+    /// networks are gone.
+    pub is_running: bool,
+    /// Its addresses on the cluster network.
+    pub addresses: Vec<IpAddr>,
+}
+
+pub(crate) type PodObject = Object<Spec, Status>;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Spec {
+    node_name: String,
+    host_network: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    phase: String,
+    #[serde(rename = "podIPs")]
+    addresses: Vec<Address>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Address {
+    ip: IpAddr,
+}
+
+impl From<PodObject> for PodSummary {
+    fn from(Object { metadata, spec, status, .. }: PodObject) -> Self {
+        let status = status.unwrap_or_default();
+        Self {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            annotations: metadata.annotations.unwrap_or_default(),
+            node: spec.node_name,
+            host_network: spec.host_network,
+            is_running: status.phase == "Running" && metadata.deletion_timestamp.is_none(),
+            addresses: status.addresses.iter().map(|address| address.ip).collect(),
+        }
+    }
+}
+
+impl fmt::Display for PodSummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

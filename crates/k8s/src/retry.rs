@@ -1,0 +1,181 @@
+//! A plugin's requests, which are tried again until a deadline.
+
+use std::iter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{Backoff, BackoffBuilder, ExponentialBuilder, Retryable};
+use ferrule_cni::{Code, Error as CniError};
+use futures_util::future::join_all;
+use http::StatusCode;
+use k8s_openapi::jiff::Timestamp;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::pod::Pod;
+
+/// After this a connection is taken for dead and another is made.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+/// An attempt with less time than this would only replace the cause with "no answer".
+const SHORTEST_ATTEMPT: Duration = Duration::from_millis(50);
+/// With jitter, since a node that starts all its pods at once has many callers.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(35))
+    .with_max_delay(Duration::from_millis(1500))
+    .with_jitter()
+    .without_max_times();
+
+/// A client whose requests share one connection and one deadline.
+#[derive(Clone)]
+pub struct RetryingClient {
+    program: &'static str,
+    kubeconfig: Option<PathBuf>,
+    deadline: Instant,
+    /// Emptied to make the next attempt read the credentials and connect anew.
+    client: Arc<Mutex<Option<Client>>>,
+}
+
+impl RetryingClient {
+    /// With a kubeconfig, else the service account of the pod that `program` runs in. None if
+    /// there is neither. Nothing is read or opened before the first request.
+    pub fn new(
+        program: &'static str,
+        kubeconfig: Option<&Path>,
+        timeout: Duration,
+    ) -> Option<Self> {
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let in_cluster = || is_set("KUBERNETES_SERVICE_HOST") && is_set("KUBERNETES_SERVICE_PORT");
+        (kubeconfig.is_some() || in_cluster()).then(|| Self {
+            program,
+            kubeconfig: kubeconfig.map(Into::into),
+            deadline: Instant::now() + timeout,
+            client: Arc::default(),
+        })
+    }
+
+    /// The same connection, with a deadline that is `timeout` from now.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { deadline: Instant::now() + timeout, ..self.clone() }
+    }
+
+    /// Makes a request until it gets an answer that asking again would not change.
+    pub async fn retry<T>(&self, request: impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
+        (|| self.attempt(&request))
+            .retry(self.pauses())
+            .sleep(sleep)
+            .when(|error| matches!(error, Error::Unavailable { .. }))
+            .await
+    }
+
+    /// Reads a pod that must exist. With its `uid`, refuses another that has taken its name.
+    pub async fn pod(
+        &self,
+        namespace: &str,
+        name: &str,
+        uid: Option<&str>,
+    ) -> Result<Pod, CniError> {
+        let pod = self.retry(async |client| client.pod(namespace, name).await).await;
+        let pod = pod.map_err(|error| CniError::from(error).context("cannot read the pod"))?;
+        let cause = match (pod, uid) {
+            (None, _) => "pod not found; it has been deleted".to_owned(),
+            (Some(pod), Some(uid)) if uid != pod.metadata.uid && uid != pod.uid_on_node() => {
+                let found = pod.metadata.uid;
+                format!("expected pod UID {uid:?} but got {found:?}; the pod has been replaced")
+            }
+            (Some(pod), _) => return Ok(pod),
+        };
+        Err(CniError::new(Code::UNKNOWN_CONTAINER, cause))
+    }
+
+    /// Sets an annotation by an update of `pods/status`, since upstream's ClusterRole has no `patch`.
+    /// The first attempt uses the pod as it was read, which saves a round trip if nothing has changed.
+    pub async fn annotate(&self, pod: &Pod, key: &str, value: &str) -> Result<(), CniError> {
+        // One conflict is routine: the kubelet writes the status while the plugins run.
+        let mut pauses = iter::once(Duration::ZERO).chain(self.pauses());
+        let mut latest = pod.clone();
+        loop {
+            latest.metadata.annotations.insert(key.to_owned(), value.to_owned());
+            let written = self.retry(async |client| client.replace_status(&latest).await).await;
+            let cause = match written.as_ref().map_err(Error::status) {
+                Err(Some(StatusCode::CONFLICT)) => "another writer keeps changing the pod",
+                Err(Some(StatusCode::NOT_FOUND)) => {
+                    "the API server has the pod, but answers 404 for its status"
+                }
+                _ => return Ok(written?),
+            };
+            match pauses.next() {
+                Some(Duration::ZERO) => {}
+                Some(pause) => sleep(pause).await,
+                None => return Err(CniError::new(Code::TRY_AGAIN, cause)),
+            }
+            latest = self.pod(pod.namespace(), pod.name(), Some(pod.uid_on_node())).await?;
+        }
+    }
+
+    /// Records the events on the pod, all at once. The error is that of the first that failed.
+    pub async fn record(&self, pod: &Pod, events: Vec<Event>) -> Result<(), CniError> {
+        let now = Timestamp::now();
+        let create = async |(event, serial): (Event, i128)| -> Result<(), CniError> {
+            let event = event.about(pod, self.program, now, serial);
+            match self
+                .retry(async |client| client.create_event(pod.namespace(), &event).await)
+                .await
+            {
+                // An earlier attempt got through, or the namespace is gone.
+                Err(Error::Refused {
+                    status: StatusCode::CONFLICT | StatusCode::NOT_FOUND,
+                    ..
+                }) => Ok(()),
+                created => Ok(created?),
+            }
+        };
+        let serials = now.as_nanosecond()..;
+        join_all(events.into_iter().zip(serials).map(create)).await.into_iter().collect()
+    }
+
+    /// Fails with [`Error::Unavailable`] if another attempt may succeed.
+    async fn attempt<T>(&self, request: &impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
+        let client = self.client().await?;
+        let deadline = self.deadline.min(Instant::now() + ATTEMPT_TIMEOUT);
+        let (cause, reconnect) = match timeout_at(deadline, request(&client)).await {
+            Err(_) => ("no answer".to_owned(), true),
+            Ok(Err(Error::Unreachable(cause))) => (cause, true),
+            // The installer may be about to renew the token.
+            Ok(Err(Error::Refused { status: StatusCode::UNAUTHORIZED, .. })) => {
+                ("Unauthorized; renew the credentials in the kubeconfig".to_owned(), true)
+            }
+            Ok(Err(error)) if error.status().is_some_and(is_passing) => (error.to_string(), false),
+            Ok(answer) => return answer,
+        };
+        if reconnect {
+            *self.client.lock().await = None;
+        }
+        Err(Error::Unavailable { server: client.server.to_string(), cause })
+    }
+
+    async fn client(&self) -> Result<Client> {
+        let mut slot = self.client.lock().await;
+        let client = match slot.take() {
+            Some(client) => client,
+            None => Client::for_plugin(self.program, self.kubeconfig.as_deref())?,
+        };
+        Ok(slot.insert(client).clone())
+    }
+
+    /// They end by the clock, since backon's own total counts only the time asleep.
+    fn pauses(&self) -> impl Backoff + use<> {
+        let deadline = self.deadline;
+        BACKOFF
+            .build()
+            .take_while(move |&pause| Instant::now() + pause + SHORTEST_ATTEMPT < deadline)
+    }
+}
+
+fn is_passing(status: StatusCode) -> bool {
+    status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()
+}
