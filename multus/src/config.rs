@@ -4,28 +4,33 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ferrule_cni::{Network, NetworkName};
 use ferrule_json::{Object, UnknownKey, empty_as_none};
 use ferrule_kubelet::KubeletDir;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::error::{Result, invalid};
 use crate::rotation::Rotation;
-use crate::{Result, Store, invalid};
 
+/// A multus config: one entry of a config list, or a whole config.
+///
 /// In Go an empty string is an absent key, so the optional texts here read `""` as None.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Config {
-    pub(crate) delegates: Vec<Value>,
+pub struct Config {
+    /// The networks that every pod gets, unless `clusterNetwork` names them.
+    pub delegates: Vec<Value>,
     #[serde(deserialize_with = "empty_as_none")]
     pub(crate) cluster_network: Option<String>,
     pub(crate) default_networks: Vec<String>,
     #[serde(rename = "auxiliaryCNIChainName", deserialize_with = "empty_as_none")]
-    pub(crate) auxiliary_chain: Option<ferrule_cni::NetworkName>,
+    pub(crate) auxiliary_chain: Option<NetworkName>,
     pub(crate) runtime_config: Object,
 
+    /// The credentials for the API server.
     #[serde(deserialize_with = "empty_as_none")]
-    pub(crate) kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     multus_namespace: Option<String>,
     system_namespaces: Option<Vec<String>>,
@@ -34,17 +39,19 @@ pub(crate) struct Config {
     global_namespaces: Vec<String>,
 
     #[serde(deserialize_with = "empty_as_none")]
-    cni_dir: Option<PathBuf>,
+    pub(crate) cni_dir: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     conf_dir: Option<PathBuf>,
+    /// Where plugins are looked for first, if not in `/opt/cni/bin`.
     #[serde(deserialize_with = "empty_as_none")]
-    bin_dir: Option<PathBuf>,
+    pub bin_dir: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     kubelet_dir: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     device_info_dir: Option<PathBuf>,
+    /// ADD waits until this file exists.
     #[serde(rename = "readinessindicatorfile", deserialize_with = "empty_as_none")]
-    pub(crate) readiness_file: Option<PathBuf>,
+    pub readiness_file: Option<PathBuf>,
 
     api_timeout: Option<NonZeroU16>,
     delegate_timeout: Option<NonZeroU16>,
@@ -59,9 +66,7 @@ pub(crate) struct Config {
 }
 
 /// Reads `"a, b"`, which is upstream's form, or `["a", "b"]`.
-fn comma_list<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> std::result::Result<Vec<String>, D::Error> {
+fn comma_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let items = match Value::deserialize(deserializer)? {
         Value::String(text) => vec![text],
         list => ferrule_json::from_value(&list).map_err(serde::de::Error::custom)?,
@@ -74,14 +79,33 @@ impl Config {
     /// Half of the four minutes that the kubelet gives a sandbox, which leaves time to undo.
     pub(crate) const DELEGATE_TIMEOUT: Duration = Duration::from_secs(120);
 
+    /// Whether a network runs multus. It goes by the type, since a multus config can have any name.
+    pub fn is_multus(network: &Network) -> bool {
+        network.types().any(is_multus_type)
+    }
+
+    /// Reads a config as the plugin does.
+    pub fn read(config: &Value) -> Result<Self> {
+        Ok(ferrule_json::from_value(config)?)
+    }
+
+    /// Reads what it can: a key that the plugin would refuse counts as absent.
+    /// An operator's commands must find the records on a node whose config is broken.
+    pub fn read_valid_keys(config: &Object) -> Self {
+        let mut valid = config.clone();
+        valid.retain(|key, value| Self::read(&json!({key: value})).is_ok());
+        Self::read(&valid.into()).unwrap_or_default()
+    }
+
     /// Also returns the keys that look misspelt.
-    pub(crate) fn read(config: &Value) -> Result<(Self, Vec<UnknownKey>)> {
+    pub(crate) fn read_with_misspelt(config: &Value) -> Result<(Self, Vec<UnknownKey>)> {
         let (config, mut unknown) = ferrule_json::from_value_with_unknown(config)?;
         unknown.retain(|key| key.suggestion.is_some());
         Ok((config, unknown))
     }
 
-    pub(crate) fn multus_namespace(&self) -> &str {
+    /// The namespace of the definitions that the config names, and of a pod's default network.
+    pub fn multus_namespace(&self) -> &str {
         self.multus_namespace.as_deref().unwrap_or("kube-system")
     }
 
@@ -92,7 +116,7 @@ impl Config {
     }
 
     /// Refuses a network that namespace isolation puts out of a pod's reach.
-    pub(crate) fn check_isolation(&self, pod_namespace: &str, namespace: &str) -> Result<()> {
+    pub fn check_isolation(&self, pod_namespace: &str, namespace: &str) -> Result<()> {
         let is_global = match self.global_namespaces.as_slice() {
             [] => namespace == "default",
             global => global.iter().any(|one| one == namespace),
@@ -106,11 +130,8 @@ impl Config {
         )))
     }
 
-    pub(crate) fn store(&self) -> Store {
-        self.cni_dir.as_ref().map_or_else(Store::default, Store::new)
-    }
-
-    pub(crate) fn conf_dir(&self) -> &Path {
+    /// The folder of the configs that a definition without `spec.config` stands for.
+    pub fn conf_dir(&self) -> &Path {
         self.conf_dir.as_deref().unwrap_or(Path::new("/etc/cni/multus/net.d"))
     }
 
@@ -146,18 +167,20 @@ impl Config {
     }
 }
 
+pub(crate) fn is_multus_type(plugin: &str) -> bool {
+    matches!(plugin, "multus" | "multus-shim")
+}
+
 fn seconds(count: NonZeroU16) -> Duration {
     Duration::from_secs(count.get().into())
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn read(config: Value) -> Config {
-        Config::read(&config).unwrap().0
+        Config::read(&config).unwrap()
     }
 
     #[test]
@@ -192,10 +215,19 @@ mod tests {
     }
 
     #[test]
+    fn a_bad_key_hides_no_other_from_an_operator() {
+        let config = json!({"apiTimeout": "20s", "cniDir": "/records", "delegates": [{}]});
+        Config::read(&config).unwrap_err();
+        let valid = Config::read_valid_keys(config.as_object().unwrap());
+        assert_eq!((valid.api_timeout, valid.delegates.len()), (None, 1));
+        assert_eq!(valid.cni_dir, Some("/records".into()));
+    }
+
+    #[test]
     fn only_near_misses_are_reported() {
         let config = json!({"type": "multus", "name": "m", "cniVersion": "1.0.0", "capabilities": {}, "cniConf": "/x",
             "retryDeleteOnError": true, "prevResult": {}, "namespace_isolation": true});
-        let unknown = Config::read(&config).unwrap().1;
+        let unknown = Config::read_with_misspelt(&config).unwrap().1;
         let unknown: Vec<_> = unknown.iter().map(ToString::to_string).collect();
         assert_eq!(
             unknown,

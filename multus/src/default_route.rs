@@ -2,30 +2,16 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ferrule_cni::{AddResult, Code, Error, Route};
+use ferrule_cni::{AddResult, Route};
 use ferrule_link::{Errno, Netlink};
 use ipnet::IpNet;
 
+use crate::error::{Result, invalid};
 use crate::plan::Step;
-use crate::selection::Selection;
-use crate::{Result, invalid};
 
 const FAMILIES: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::UNSPECIFIED), IpAddr::V6(Ipv6Addr::UNSPECIFIED)];
 const MAIN_TABLE: u32 = ferrule_link::Route::MAIN_TABLE;
-
-/// Refuses requests that contradict each other.
-pub(crate) fn check<'a>(selections: impl Iterator<Item = &'a Selection>) -> Result<()> {
-    let requests: Vec<_> =
-        selections.filter_map(|selection| selection.default_route.as_ref()).collect();
-    let count = |family| {
-        requests.iter().copied().flatten().filter(|&&gateway| same_family(gateway, family)).count()
-    };
-    if FAMILIES.into_iter().any(|family| count(family) > 1) {
-        return Err(invalid("default-route: name at most one IPv4 and one IPv6 gateway in a pod"));
-    }
-    Ok(())
-}
 
 /// Changes the pod's routes, and the results to match. Returns whether there was anything to do.
 pub(crate) fn apply(pod: &Netlink, steps: &[Step], results: &mut [AddResult]) -> Result<bool> {
@@ -34,9 +20,8 @@ pub(crate) fn apply(pod: &Netlink, steps: &[Step], results: &mut [AddResult]) ->
         let Some((owner, gateway)) = choose(family, steps, results) else { continue };
         let delegate = &steps[owner].delegate;
         let anywhere = IpNet::new_assert(family, 0);
-        replace(pod, anywhere, delegate.ifname.as_str(), gateway).map_err(|error| {
-            Error::new(Code::INVALID_CONFIG, format_args!("{delegate}: default-route: {error}"))
-        })?;
+        replace(pod, anywhere, delegate.ifname.as_str(), gateway)
+            .map_err(|error| invalid(format_args!("{delegate}: default-route: {error}")))?;
         for (index, result) in results.iter_mut().enumerate() {
             if index != owner || gateway.is_some() {
                 result.routes.retain(|route| !(is_default(route) && route.dst == anywhere));
@@ -64,11 +49,13 @@ fn choose(
     let of_family = |gateways: &[IpAddr]| {
         gateways.iter().copied().find(|&gateway| same_family(gateway, family))
     };
-    let named = requests().find_map(|(index, gateways)| Some((index, Some(of_family(gateways)?))));
-    named.or_else(|| {
-        let (index, _) = requests().find(|(_, gateways)| gateways.is_empty())?;
-        Some((index, of_family(&gateways(&results[index]))))
-    })
+    for (index, named) in requests() {
+        if let Some(gateway) = of_family(named) {
+            return Some((index, Some(gateway)));
+        }
+    }
+    let (index, _) = requests().find(|(_, named)| named.is_empty())?;
+    Some((index, of_family(&gateways(&results[index]))))
 }
 
 fn replace(

@@ -48,6 +48,18 @@ impl Delegate {
     }
 }
 
+/// The interface of a delegate that asks for none: by its position, as upstream numbers them.
+pub(crate) fn ifname_at(index: usize, primary: &IfName) -> IfName {
+    match index {
+        0 => primary.clone(),
+        _ => numbered_ifname(index),
+    }
+}
+
+pub(crate) fn numbered_ifname(number: usize) -> IfName {
+    format!("net{number}").parse().expect("no list is so long that its numbers fill a name")
+}
+
 impl fmt::Display for Delegate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "network {:?} ({}", self.name, self.ifname)?;

@@ -6,7 +6,7 @@ use ferrule_cni::{Args, ContainerId, IfName};
 
 use crate::config::Config;
 use crate::selection::{self, Selection};
-use crate::{Record, Store};
+use crate::state::{Record, Store};
 
 /// A tenant's text can add no step to a URL or a path, and no pair to `CNI_ARGS`.
 pub fn annotation(input: &[u8]) -> Option<()> {
@@ -36,7 +36,7 @@ pub fn annotation(input: &[u8]) -> Option<()> {
 
 /// No config turns a deadline off, keeps a pod from its own networks, or drops `CNI_PATH`.
 pub fn config(input: &[u8]) -> Option<()> {
-    let (config, misspelt) = Config::read(&ferrule_json::parse(input).ok()?).ok()?;
+    let (config, misspelt) = Config::read_with_misspelt(&ferrule_json::parse(input).ok()?).ok()?;
     assert!(misspelt.iter().all(|key| !key.to_string().contains(char::is_control)));
     for deadline in [config.api_timeout(), config.delegate_timeout(), config.readiness_timeout()] {
         assert!((1..=u16::MAX.into()).contains(&deadline.as_secs()));
@@ -56,7 +56,7 @@ pub fn record(input: &[u8]) -> Option<()> {
     let mut record = decode(input)?;
     assert_eq!(decode(&input[..input.len() / 2]).filter(|torn| *torn != record), None);
     for delegate in &record.delegates {
-        let path = Store::new("/store").result_path(&container, delegate);
+        let path = Store::new("/store").results.path(&container, delegate);
         assert_eq!(path.parent(), Some(Path::new("/store/results")));
     }
     let args = record.sandbox.args.to_string();

@@ -5,30 +5,31 @@
 //! a record, for a failed ADD, DEL, GC and [`Store::release`], and it needs only the disk.
 //!
 //! [`Multus`] takes the call as values and keeps no state in memory, so a daemon can serve it too.
+//!
+//! To follow one ADD, start at `verbs/add.rs`. `Cargo.toml` lists the modules by layer.
 
-mod api;
+mod attach;
 mod config;
 mod default_route;
 mod delegate;
+mod error;
+mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod network_status;
 mod plan;
+mod pod;
+mod publish;
 mod readiness;
+mod release;
 mod rotation;
 mod selection;
 mod state;
 mod verbs;
 
+pub use config::Config;
 pub use delegate::{Delegate, Device};
 pub use network_status::NETWORK_STATUS_ANNOTATION;
 pub use selection::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection, parse_networks};
 pub use state::{Record, Store};
 pub use verbs::Multus;
-
-type Result<T> = std::result::Result<T, ferrule_cni::Error>;
-
-/// A fault in what an administrator or a pod's owner wrote.
-fn invalid(message: impl std::fmt::Display) -> ferrule_cni::Error {
-    ferrule_cni::Error::new(ferrule_cni::Code::INVALID_CONFIG, message)
-}

@@ -7,8 +7,8 @@ use ferrule_cni::{Code, Error, Network};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::Result;
 use crate::config::Config;
+use crate::error::Result;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -37,16 +37,14 @@ impl<'a> Indicator<'a> {
         })
     }
 
-    /// Fails with `code` if the file is not there within `timeout`.
-    pub(crate) async fn wait(&self, timeout: Duration, code: Code) -> Result<()> {
+    /// Fails if the file is not there within `timeout`.
+    pub(crate) async fn wait(&self, timeout: Duration) -> Result<()> {
         let Self { path, what, hint } = self;
         let deadline = Instant::now() + timeout;
         while !path.exists() {
             if Instant::now() >= deadline {
-                return Err(Error::new(
-                    code,
-                    format_args!("still waiting for {what} @ {}; {hint}", path.display()),
-                ));
+                let message = format_args!("still waiting for {what} @ {}; {hint}", path.display());
+                return Err(Error::new(Code::TRY_AGAIN, message));
             }
             sleep(POLL).await;
         }

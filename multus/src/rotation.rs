@@ -1,4 +1,6 @@
-//! The log, and rotation of its file.
+//! Rotation of the log file, as upstream's `logOptions` describe it.
+//!
+//! Many calls write the file at once, and the file-rotate crate has no lock between processes.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,33 +8,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ferrule_cni::log::{Level, Log};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Deserialize;
 
-use crate::config::Config;
-
 /// The stamp in a backup's name, as upstream's logger writes it. It sorts by time.
 const STAMP: &str = "%Y-%m-%dT%H-%M-%S%.3f";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-pub(crate) fn open(config: &Config, subject: &str) -> Log {
-    let level = config.log_level.as_deref().map(|name| Level::from_name(name).ok_or(name));
-    let file = config.log_file.as_deref();
-    let rotated = file.map_or(Ok(()), |file| config.log_options.rotate(file));
-    let stderr = config.log_to_stderr.unwrap_or(true);
-    let log = Log::new(level.and_then(Result::ok).unwrap_or(Level::Warning), subject, file, stderr);
-    if let Some(Err(name)) = level {
-        log.warning(format_args!(
-            "unknown logLevel {name:?}; use debug, verbose, warning, error or panic"
-        ));
-    }
-    if let Err(error) = rotated {
-        log.warning(format_args!("cannot rotate the log file: {error}"));
-    }
-    log
-}
 
 /// `logOptions`. An age or count of 0 means no limit.
 #[derive(Debug, Deserialize)]
@@ -51,7 +33,8 @@ impl Default for Rotation {
 }
 
 impl Rotation {
-    fn rotate(&self, path: &Path) -> io::Result<()> {
+    /// Sets a full log aside, and packs or drops the older backups.
+    pub(crate) fn rotate(&self, path: &Path) -> io::Result<()> {
         let megabytes = if self.max_size == 0 { Self::default().max_size } else { self.max_size };
         let is_full = || path.metadata().is_ok_and(|file| file.len() >= u64::from(megabytes) << 20);
         if !is_full() {
@@ -67,13 +50,8 @@ impl Rotation {
             .extension()
             .map(|extension| format!(".{}", extension.display()))
             .unwrap_or_default();
-        fs::rename(
-            path,
-            path.with_file_name(format!(
-                "{prefix}{}{suffix}",
-                jiff::Timestamp::now().strftime(STAMP)
-            )),
-        )?;
+        let stamp = jiff::Timestamp::now().strftime(STAMP);
+        fs::rename(path, path.with_file_name(format!("{prefix}{stamp}{suffix}")))?;
 
         let is_backup = |name: &str| {
             let stamp = name

@@ -14,7 +14,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{Result, invalid};
+use crate::error::{Result, invalid};
 
 /// Lists the networks that a pod gets besides the cluster network.
 pub const NETWORKS_ANNOTATION: &str = "k8s.v1.cni.cncf.io/networks";
@@ -169,7 +169,7 @@ fn depth(value: &Value) -> usize {
 }
 
 /// A list of texts to parse, in which an empty text is no item.
-fn texts<'de, D, T>(deserializer: D) -> std::result::Result<Option<Vec<T>>, D::Error>
+fn texts<'de, D, T>(deserializer: D) -> Result<Option<Vec<T>>, D::Error>
 where
     D: Deserializer<'de>,
     T: FromStr<Err: fmt::Display>,
@@ -179,7 +179,7 @@ where
     };
     let texts = Vec::<String>::deserialize(deserializer)?;
     let items = texts.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
-    items.map(parse).collect::<std::result::Result<_, _>>().map(Some)
+    items.map(parse).collect::<Result<_, _>>().map(Some)
 }
 
 /// An address, with or without a prefix length.
@@ -192,7 +192,7 @@ pub(crate) struct RequestedIp {
 impl FromStr for RequestedIp {
     type Err = &'static str;
 
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         const RULE: &str = "write an IP address, with or without a prefix length";
         // The standard parser, since ipnet's takes an octet with a leading zero, which may be octal.
         let address = text.split('/').next().unwrap_or_default().parse().map_err(|_| RULE)?;
@@ -216,7 +216,7 @@ pub(crate) struct Guid(u64);
 impl FromStr for Guid {
     type Err = Invalid;
 
-    fn from_str(text: &str) -> std::result::Result<Self, Invalid> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let digits = text.replace([':', '-', '.'], "");
         let well_formed = digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
         let guid = u64::from_str_radix(&digits, 16).ok().filter(|_| well_formed);

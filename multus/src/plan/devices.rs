@@ -4,11 +4,13 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use ferrule_cni::{Code, Error};
+use ferrule_k8s::Pod;
 use ferrule_kubelet::{Checkpoint, Devices, KubeletDir, PodResources};
 
-use super::Wanted;
-use crate::api::{Events, Pod};
-use crate::{Device, Result, invalid};
+use super::wanted::Wanted;
+use crate::delegate::Device;
+use crate::error::{Result, invalid};
+use crate::events::Events;
 
 const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -30,7 +32,7 @@ pub(super) async fn assign(
             held.insert(resource.clone(), unreported(pod, resource, kubelet)?);
         }
     }
-    let devices = share(all, &held, |resource| pod.requests(resource))?;
+    let devices = share(all, &held, |resource| Ok(pod.requests(resource)?))?;
     for (wanted, device) in all.iter().zip(&devices) {
         if let (Some(resource), None) = (&wanted.resource, device) {
             let name = wanted.name();
@@ -71,10 +73,7 @@ async fn held_by(pod: &Pod, kubelet: &KubeletDir) -> Result<Devices> {
     let socket = kubelet.pod_resources_socket();
     let mut failure = None;
     if socket.exists() {
-        match PodResources::new(&socket, KUBELET_TIMEOUT)
-            .get(&pod.metadata.namespace, &pod.metadata.name)
-            .await
-        {
+        match PodResources::new(&socket, KUBELET_TIMEOUT).get(pod.namespace(), pod.name()).await {
             Ok(Some(devices)) => return Ok(devices),
             Ok(None) => failure = Some("the kubelet does not know this pod".to_owned()),
             Err(error) => failure = Some(error.to_string()),

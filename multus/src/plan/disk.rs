@@ -7,8 +7,8 @@ use ferrule_cni::{AddResult, Error, Network, NetworkName, Version, files};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::is_multus;
-use crate::{Result, invalid};
+use crate::config::Config;
+use crate::error::{Result, invalid};
 
 const EXTENSIONS: &[&str] = &["conf", "conflist", "json"];
 
@@ -36,7 +36,7 @@ pub(super) fn at_path(path: &Path) -> Result<Network> {
     }
     for file in listing(path, EXTENSIONS)? {
         let network = Network::from_json(&read(&file)?).map_err(in_file(&file))?;
-        if !network.types().any(is_multus) {
+        if !Config::is_multus(&network) {
             return Ok(network);
         }
     }

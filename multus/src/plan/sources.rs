@@ -1,163 +1,125 @@
 //! Which networks a pod gets, and where each one's config comes from.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use ferrule_cni::{Error, Network};
+use ferrule_cni::Error;
+use ferrule_k8s::Pod;
 use futures_util::future::try_join_all;
-use serde::Deserialize;
 
-use super::{Planner, Wanted, dialect2018, disk};
-use crate::api::Events;
+use super::inputs::Inputs;
+use super::wanted::Wanted;
+use super::{dialect2018, disk};
+use crate::error::{Result, invalid};
+use crate::events::Events;
 use crate::selection::{self, DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection};
-use crate::{Result, invalid};
 
-const RESOURCE_ANNOTATION: &str = "k8s.v1.cni.cncf.io/resourceName";
-
-/// What we read of a NetworkAttachmentDefinition.
-#[derive(Deserialize)]
-struct Definition {
-    metadata: Metadata,
-    spec: Option<Spec>,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    #[serde(default)]
-    annotations: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-struct Spec {
-    config: Option<String>,
-}
-
-impl Planner<'_> {
-    /// The cluster network, the default networks, the annotation's and the auxiliary chain.
-    pub(super) async fn wanted(&self, events: &mut Events) -> Result<Vec<Wanted>> {
-        let config = &self.call.config;
-        let replacement =
-            self.selected(DEFAULT_NETWORK_ANNOTATION, config.multus_namespace(), events)?;
-        if replacement.len() > 1 {
-            return Err(invalid(format_args!(
-                "annotation {DEFAULT_NETWORK_ANNOTATION}: name only one network"
-            )));
-        }
-        let own_namespace = self.pod.map_or("", |pod| &pod.metadata.namespace);
-        let further = self.selected(NETWORKS_ANNOTATION, own_namespace, events)?;
-        let selections = || replacement.iter().chain(&further);
-
-        let definitions = try_join_all(selections().map(|selection| self.definition(selection)));
-        let (mut all, definitions) = tokio::try_join!(self.configured(), definitions)?;
-        for (index, (selection, definition)) in selections().zip(definitions).enumerate() {
-            let wanted = definition.ok_or_else(|| missing(selection));
-            let wanted = wanted.inspect_err(|error| events.warn("NoNetworkFound", error))?;
-            if index < replacement.len() { all[0] = wanted } else { all.push(wanted) }
-        }
-        all.extend(self.auxiliary_chain()?);
-        Ok(all)
+/// The cluster network, the default networks, the annotation's and the auxiliary chain.
+pub(super) async fn for_pod(inputs: Inputs<'_>, events: &mut Events) -> Result<Vec<Wanted>> {
+    let home = inputs.config.multus_namespace();
+    let replacement = selected(inputs, DEFAULT_NETWORK_ANNOTATION, home, events)?;
+    if replacement.len() > 1 {
+        let message =
+            format_args!("annotation {DEFAULT_NETWORK_ANNOTATION}: name only one network");
+        return Err(invalid(message));
     }
+    let home = inputs.pod.map_or("", Pod::namespace);
+    let further = selected(inputs, NETWORKS_ANNOTATION, home, events)?;
 
-    /// What the config alone gives the pod, or with no pod the cluster network. Never empty.
-    pub(crate) async fn configured(&self) -> Result<Vec<Wanted>> {
-        let config = &self.call.config;
-        match &config.cluster_network {
-            Some(cluster) => {
-                let gets_defaults = self
-                    .pod
-                    .is_some_and(|pod| !config.is_system_namespace(&pod.metadata.namespace));
-                let defaults = config.default_networks.iter().filter(|_| gets_defaults);
-                let all = defaults.map(|name| ("defaultNetworks", name));
-                let all = [("clusterNetwork", cluster)].into_iter().chain(all);
-                try_join_all(
-                    all.map(async |(key, name)| self.named(name).await.map_err(|e| e.context(key))),
-                )
-                .await
+    // All the reads go out at once, so they cost one round trip.
+    let selections = || replacement.iter().chain(&further);
+    let definitions = try_join_all(selections().map(|selection| defined(inputs, selection)));
+    let (mut all, definitions) = tokio::try_join!(configured(inputs), definitions)?;
+    for (index, (selection, definition)) in selections().zip(definitions).enumerate() {
+        let wanted = definition.ok_or_else(|| missing(selection));
+        let wanted = wanted.inspect_err(|error| events.warn("NoNetworkFound", error))?;
+        if index < replacement.len() { all[0] = wanted } else { all.push(wanted) }
+    }
+    all.extend(auxiliary_chain(inputs)?);
+    Ok(all)
+}
+
+/// An annotation's entries. Those in `home`, its default namespace, are always within reach.
+fn selected(
+    inputs: Inputs<'_>,
+    key: &str,
+    home: &str,
+    events: &mut Events,
+) -> Result<Vec<Selection>> {
+    let in_annotation = |error: Error| error.context(format_args!("annotation {key}"));
+    let (selections, misspelt) =
+        selection::parse(inputs.annotation(key), home).map_err(in_annotation)?;
+    for unknown in misspelt {
+        events.warn("IgnoredRequest", format_args!("annotation {key}: {unknown}"));
+    }
+    for foreign in selections.iter().filter(|selection| selection.namespace != home) {
+        inputs.check_isolation(&foreign.namespace).map_err(in_annotation)?;
+    }
+    Ok(selections)
+}
+
+/// What the config alone gives the pod, or with no pod the cluster network. Never empty.
+pub(super) async fn configured(inputs: Inputs<'_>) -> Result<Vec<Wanted>> {
+    let Inputs { config, pod, .. } = inputs;
+    match &config.cluster_network {
+        Some(cluster) => {
+            let mut names = vec![("clusterNetwork", cluster)];
+            if pod.is_some_and(|pod| !config.is_system_namespace(pod.namespace())) {
+                names.extend(config.default_networks.iter().map(|name| ("defaultNetworks", name)));
             }
-            None if config.delegates.is_empty() => {
-                Err(invalid("the config needs \"delegates\" or \"clusterNetwork\""))
-            }
-            None if dialect2018::is_active(config) => dialect2018::delegates(self).await,
-            None => config.delegates.iter().enumerate().map(Wanted::inline).collect(),
-        }
-    }
-
-    /// An annotation's entries. Those in `home`, its default namespace, are always within reach.
-    fn selected(&self, key: &str, home: &str, events: &mut Events) -> Result<Vec<Selection>> {
-        let in_annotation = |error: Error| error.context(format_args!("annotation {key}"));
-        let text = self.pod.and_then(|pod| pod.annotation(key)).unwrap_or_default();
-        let (selections, misspelt) = selection::parse(text, home).map_err(in_annotation)?;
-        for unknown in misspelt {
-            events.warn("IgnoredRequest", format_args!("annotation {key}: {unknown}"));
-        }
-        let mut foreign = selections.iter().filter(|selection| selection.namespace != home);
-        foreign
-            .try_for_each(|selection| self.check_isolation(&selection.namespace))
-            .map_err(in_annotation)?;
-        Ok(selections)
-    }
-
-    /// A network that the config names: by a path, else a definition, else a file in `confDir`.
-    async fn named(&self, name: &str) -> Result<Wanted> {
-        if name.contains('/') {
-            return disk::at_path(Path::new(name)).map(Wanted::new);
-        }
-        let selection = Selection::of(self.call.config.multus_namespace(), name);
-        if selection::check_object_name("network name", name).is_ok()
-            && let Some(wanted) = self.definition(&selection).await?
-        {
-            return Ok(wanted);
-        }
-        disk::by_name(self.call.config.conf_dir(), name)
-            .map(Wanted::new)
-            .map_err(|error| missing(&selection).and(error))
-    }
-
-    async fn definition(&self, selection: &Selection) -> Result<Option<Wanted>> {
-        let Selection { name, namespace, .. } = selection;
-        let read = async {
-            let collection = format!(
-                "/apis/k8s.cni.cncf.io/v1/namespaces/{namespace}/network-attachment-definitions"
-            );
-            let Some(Definition { mut metadata, spec }) = self.get(&collection, name).await? else {
-                return Ok(None);
+            let read = async |(key, name): (&str, &String)| {
+                named(inputs, name).await.map_err(|error| error.context(key))
             };
-            let network =
-                match spec.and_then(|spec| spec.config).filter(|text| !text.trim().is_empty()) {
-                    Some(text) => {
-                        embedded(&text, name).map_err(|error| error.context("spec.config"))?
-                    }
-                    None => disk::by_name(self.call.config.conf_dir(), name)
-                        .map_err(|e| e.context("it has no spec.config"))?,
-                };
-            let resource = metadata.annotations.remove(RESOURCE_ANNOTATION);
-            let resource =
-                resource.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
-            Ok(Some(Wanted { selection: selection.clone(), resource, ..Wanted::new(network) }))
-        };
-        read.await.map_err(|error: Error| {
-            error.context(format_args!("network-attachment-definition {selection}"))
-        })
-    }
-
-    fn auxiliary_chain(&self) -> Result<Option<Wanted>> {
-        let config = &self.call.config;
-        let Some(name) = &config.auxiliary_chain else { return Ok(None) };
-        let beside = config.cluster_network.as_ref().filter(|cluster| cluster.contains('/'));
-        let beside = beside.ok_or_else(|| {
-            invalid("auxiliaryCNIChainName needs a clusterNetwork that is a path")
-        })?;
-        let chain = disk::auxiliary_chain(Path::new(beside), name, self.call.request.version)?;
-        Ok(chain.map(|network| Wanted { auxiliary: true, ..Wanted::new(network) }))
+            try_join_all(names.into_iter().map(read)).await
+        }
+        None if config.delegates.is_empty() => {
+            Err(invalid("the config needs \"delegates\" or \"clusterNetwork\""))
+        }
+        None if dialect2018::is_active(config) => dialect2018::delegates(inputs).await,
+        None => config.delegates.iter().enumerate().map(Wanted::inline).collect(),
     }
 }
 
-fn embedded(text: &str, name: &str) -> Result<Network> {
-    let mut network = Network::from_json(&ferrule_json::parse(text.as_bytes())?)?;
-    if network.name.is_none() {
-        network.name = Some(name.parse().map_err(invalid)?);
+/// A network that the config names: by a path, else a definition, else a file in `confDir`.
+async fn named(inputs: Inputs<'_>, name: &str) -> Result<Wanted> {
+    if name.contains('/') {
+        return disk::at_path(Path::new(name)).map(Wanted::new);
     }
-    Ok(network)
+    let selection = Selection::of(inputs.config.multus_namespace(), name);
+    if selection::check_object_name("network name", name).is_ok()
+        && let Some(wanted) = defined(inputs, &selection).await?
+    {
+        return Ok(wanted);
+    }
+    let on_disk = disk::by_name(inputs.config.conf_dir(), name);
+    on_disk.map(Wanted::new).map_err(|error| missing(&selection).and(error))
+}
+
+/// The network of a NetworkAttachmentDefinition, if there is one of that name.
+async fn defined(inputs: Inputs<'_>, selection: &Selection) -> Result<Option<Wanted>> {
+    let Some(api) = inputs.api else { return Ok(None) };
+    let Selection { name, namespace, .. } = selection;
+    let failed =
+        |error: Error| error.context(format_args!("network-attachment-definition {selection}"));
+    let read = api.retry(async |client| client.definition(namespace, name).await).await;
+    let Some(definition) = read.map_err(|error| failed(error.into()))? else { return Ok(None) };
+    let network = match definition.network() {
+        Ok(Some(network)) => Ok(network),
+        Ok(None) => disk::by_name(inputs.config.conf_dir(), name)
+            .map_err(|error| error.context("it has no spec.config")),
+        Err(error) => Err(error.context("spec.config")),
+    };
+    let wanted = Wanted::new(network.map_err(failed)?);
+    Ok(Some(Wanted { selection: selection.clone(), resource: definition.resource, ..wanted }))
+}
+
+fn auxiliary_chain(Inputs { config, request, .. }: Inputs<'_>) -> Result<Option<Wanted>> {
+    let Some(name) = &config.auxiliary_chain else { return Ok(None) };
+    let Some(beside) = config.cluster_network.as_ref().filter(|cluster| cluster.contains('/'))
+    else {
+        return Err(invalid("auxiliaryCNIChainName needs a clusterNetwork that is a path"));
+    };
+    let chain = disk::auxiliary_chain(Path::new(beside), name, request.version)?;
+    Ok(chain.map(|network| Wanted { auxiliary: true, ..Wanted::new(network) }))
 }
 
 /// Upstream's words, which people search for.

@@ -1,4 +1,6 @@
-//! Puts the pod's requests and its device where a network's plugins look for them.
+//! One step of ADD: a network with the pod's requests and its device put where its plugins look.
+
+use std::path::PathBuf;
 
 use ferrule_cni::{ContainerId, IfName};
 use ferrule_json::Object;
@@ -7,71 +9,63 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Wanted;
-use crate::api::Events;
+use super::wanted::Wanted;
 use crate::config::Config;
-use crate::delegate::DEVICE_INFO_FILE;
+use crate::delegate::{DEVICE_INFO_FILE, Delegate, Device};
+use crate::events::Events;
 use crate::selection::{Bandwidth, PortMapping, Selection};
-use crate::{Delegate, Device};
 
-pub(super) struct Place<'a> {
-    pub(super) container_id: &'a ContainerId,
-    pub(super) ifname: IfName,
-    pub(super) primary: bool,
+/// A delegate, and what ADD alone needs to know about it.
+pub(crate) struct Step {
+    pub(crate) delegate: Delegate,
+    pub(crate) selection: Selection,
+    /// Where the device plugin describes the delegate's device, if it has one.
+    pub(crate) device_info: Option<PathBuf>,
+    /// An auxiliary chain adjusts the sandbox and is no attachment of its own.
+    pub(crate) auxiliary: bool,
 }
 
-pub(super) fn delegate(
-    wanted: &Wanted,
-    device: Option<Device>,
-    place: Place<'_>,
-    config: &Config,
-    events: &mut Events,
-) -> Delegate {
-    let (name, mut network) = (wanted.name(), wanted.network.clone());
-    let mut capabilities = from_runtime(&config.runtime_config);
-    for (capability, value) in requested(&wanted.selection) {
-        let mut ignored = |why| {
-            events.warn("IgnoredRequest", format_args!("network {name:?}: {capability} {why}"))
-        };
-        match capability {
-            // Admission rules see the pod's own hostPort and limits, and must not be bypassed.
-            "portMappings" | "bandwidth" if place.primary => {
-                ignored("of the default network comes from the pod, not from this annotation");
-                continue;
+/// What the plan has set aside for a network.
+pub(super) struct Slot<'a> {
+    pub(super) container: &'a ContainerId,
+    pub(super) ifname: IfName,
+    pub(super) device: Option<Device>,
+    pub(super) is_primary: bool,
+}
+
+impl Step {
+    pub(super) fn new(
+        wanted: Wanted,
+        slot: Slot<'_>,
+        config: &Config,
+        events: &mut Events,
+    ) -> Self {
+        let mut delegate = wanted.on(slot.ifname);
+        let mut capabilities = from_runtime(&config.runtime_config);
+        add_requests(&mut capabilities, &wanted, slot.is_primary, events);
+
+        let mut device_info = None;
+        if let Some(Device { id, resource }) = &slot.device {
+            let (originals, copies) = config.device_info_dirs();
+            let (container, ifname) = (slot.container.as_str(), delegate.ifname.as_str());
+            let copy = device_info::cni_path(&copies, &delegate.name, container, ifname);
+            device_info = Some(device_info::plugin_path(&originals, resource, id));
+            ferrule_json::set(&mut capabilities, "deviceID", id.as_str());
+            ferrule_json::set(&mut capabilities, DEVICE_INFO_FILE, copy.to_string_lossy());
+        }
+        for plugin in &mut delegate.network.plugins {
+            // A network without a resource may have a device of the administrator's choice here.
+            if let (Some(Device { id, .. }), Some(_)) = (&slot.device, &wanted.resource) {
+                ferrule_json::set(plugin, "deviceID", id.as_str());
+                ferrule_json::set(plugin, "pciBusID", id.as_str());
             }
-            // These also travel in CNI_ARGS, so only the result can tell.
-            "mac" | "ips" => {}
-            _ if !network.has_capability(capability) => {
-                ignored("has no effect, since no plugin declares that capability")
+            if !wanted.selection.cni_args.is_empty() {
+                merge_cni_args(plugin, &wanted.selection.cni_args);
             }
-            _ => {}
         }
-        ferrule_json::set(&mut capabilities, capability, value);
-    }
-    if let Some(Device { id, .. }) = &device {
-        let (_, dir) = config.device_info_dirs();
-        let file =
-            device_info::cni_path(&dir, &name, place.container_id.as_str(), place.ifname.as_str());
-        ferrule_json::set(&mut capabilities, "deviceID", id.as_str());
-        ferrule_json::set(&mut capabilities, DEVICE_INFO_FILE, file.to_string_lossy());
-    }
-    for plugin in &mut network.plugins {
-        // A network without a resource may have a device of the administrator's choice here.
-        if let (Some(Device { id, .. }), Some(_)) = (&device, &wanted.resource) {
-            ferrule_json::set(plugin, "deviceID", id.as_str());
-            ferrule_json::set(plugin, "pciBusID", id.as_str());
-        }
-        if !wanted.selection.cni_args.is_empty() {
-            merge_cni_args(plugin, &wanted.selection.cni_args);
-        }
-    }
-    Delegate {
-        name,
-        ifname: place.ifname,
-        device,
-        network,
-        capabilities: Some(capabilities),
-        failed_undos: None,
+        let delegate =
+            Delegate { device: slot.device, capabilities: Some(capabilities), ..delegate };
+        Self { delegate, selection: wanted.selection, device_info, auxiliary: wanted.auxiliary }
     }
 }
 
@@ -89,6 +83,30 @@ fn from_runtime(given: &Object) -> Object {
     respell::<Vec<PortMapping>>(&mut capabilities, "portMappings");
     respell::<Bandwidth>(&mut capabilities, "bandwidth");
     capabilities
+}
+
+/// Adds what the pod's annotation asks of the network, and warns of what will have no effect.
+fn add_requests(capabilities: &mut Object, wanted: &Wanted, is_primary: bool, events: &mut Events) {
+    let name = wanted.name();
+    for (capability, value) in requested(&wanted.selection) {
+        let mut ignored = |why| {
+            events.warn("IgnoredRequest", format_args!("network {name:?}: {capability} {why}"))
+        };
+        match capability {
+            // Admission rules see the pod's own hostPort and limits, and must not be bypassed.
+            "portMappings" | "bandwidth" if is_primary => {
+                ignored("of the default network comes from the pod, not from this annotation");
+                continue;
+            }
+            // These also travel in CNI_ARGS, so only the result can tell.
+            "mac" | "ips" => {}
+            _ if !wanted.network.has_capability(capability) => {
+                ignored("has no effect, since no plugin declares that capability")
+            }
+            _ => {}
+        }
+        ferrule_json::set(capabilities, capability, value);
+    }
 }
 
 fn requested(selection: &Selection) -> impl Iterator<Item = (&'static str, Value)> {

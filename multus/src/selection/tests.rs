@@ -1,3 +1,8 @@
+use std::cell::Cell;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::json;
 
 use super::*;
@@ -100,26 +105,34 @@ fn bad_input_is_refused_with_its_cause() {
 
 #[test]
 fn whatever_parses_is_safe_in_a_url_a_path_and_cni_args() {
-    let mut random = fastrand::Rng::with_seed(5);
-    let mut accepted = 0;
-    for _ in 0..5_000 {
-        let mut text: Vec<char> = [FULL, "ns/a@net9,b"][random.usize(..2)].chars().collect();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(..text.len());
-            text[at] = random.choice(";=/.%?#@,\"\\\0 é1a".chars().collect::<Vec<_>>()).unwrap();
+    let edit = (any::<Index>(), select(Vec::from_iter(";=/.%?#@,\"\\\0 é1a".chars())));
+    let inputs = (select(vec![FULL, "ns/a@net9,b"]), prop::collection::vec(edit, 1..4));
+    let accepted = Cell::new(0);
+    let mut runner = TestRunner::new(ProptestConfig {
+        cases: 5_000,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    });
+    let outcome = runner.run(&inputs, |(text, edits)| {
+        let mut text: Vec<char> = text.chars().collect();
+        for (at, replacement) in edits {
+            *at.get_mut(&mut text) = replacement;
         }
         for selection in parse_networks(&String::from_iter(text), "own").unwrap_or_default() {
-            accepted += 1;
+            accepted.update(|count| count + 1);
             let url = selection.to_string();
-            assert!(
-                url.matches('/').count() == 1
-                    && !url.contains(['?', '#', '%'])
-                    && !url.contains(".."),
-                "{url}"
+            prop_assert_eq!(url.matches('/').count(), 1);
+            prop_assert!(!url.contains(['?', '#', '%']) && !url.contains(".."));
+            let interface = selection.interface.as_ref().map_or("", IfName::as_str);
+            prop_assert!(!interface.contains(['/', '\0']));
+            prop_assert!(
+                selection.ips().iter().all(|ip| !ip.to_string().contains([';', '=', ',']))
             );
-            assert!(selection.interface.iter().all(|name| !name.as_str().contains(['/', '\0'])));
-            assert!(selection.ips().iter().all(|ip| !ip.to_string().contains([';', '=', ','])));
         }
-    }
-    assert!(accepted > 500, "{accepted}");
+        Ok(())
+    });
+    outcome.unwrap();
+    // Or the edits are so harsh that nothing was checked.
+    assert!(accepted.get() > 500, "{accepted:?}");
 }

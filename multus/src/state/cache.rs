@@ -9,9 +9,15 @@ use ferrule_json::{Object, empty_as_none};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::record::{decode_config, encode_config, parse};
-use super::{FILE_MODE, MAX_FILE_BYTES, Record, Sandbox, Store, file_names};
-use crate::{Delegate, Device, Result};
+use super::disk::{FILE_MODE, MAX_FILE_BYTES, decode_config, encode_config, file_names, parse};
+use super::record::{Record, Sandbox};
+use crate::delegate::{Delegate, Device};
+use crate::error::Result;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Results {
+    pub(super) dir: PathBuf,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,8 +33,8 @@ struct Cached {
     capability_args: Object,
 }
 
-impl Store {
-    pub(crate) fn save_result(
+impl Results {
+    pub(crate) fn save(
         &self,
         record: &Record,
         delegate: &Delegate,
@@ -45,50 +51,32 @@ impl Store {
             "capabilityArgs": delegate.capabilities,
             "result": result.to_json(delegate.network.version.unwrap_or_default()),
         });
-        files::replace(
-            &self.result_path(&record.container_id, delegate),
-            cached.to_string().as_bytes(),
-            FILE_MODE,
-        )
+        let path = self.path(&record.container_id, delegate);
+        files::replace(&path, cached.to_string().as_bytes(), FILE_MODE)
     }
 
-    /// What the delegate's ADD returned, unless that is missing or damaged.
-    pub fn result(&self, container: &ContainerId, delegate: &Delegate) -> Option<AddResult> {
-        let cached = read(&self.result_path(container, delegate))?;
+    pub(super) fn get(&self, container: &ContainerId, delegate: &Delegate) -> Option<AddResult> {
+        let cached = read(&self.path(container, delegate))?;
         // An old libcni stored the bare result.
-        AddResult::from_json(if cached.get("kind").is_some() {
-            cached.get("result")?
-        } else {
-            &cached
-        })
-        .ok()
+        let result = if cached.get("kind").is_some() { cached.get("result")? } else { &cached };
+        AddResult::from_json(result).ok()
     }
 
-    pub(crate) fn result_path(&self, container: &ContainerId, delegate: &Delegate) -> PathBuf {
-        self.results_dir().join(format!(
-            "{}-{container}-{}",
-            delegate.config_name(),
-            delegate.ifname
-        ))
+    pub(crate) fn path(&self, container: &ContainerId, delegate: &Delegate) -> PathBuf {
+        self.dir.join(format!("{}-{container}-{}", delegate.config_name(), delegate.ifname))
     }
 
-    pub(super) fn results_dir(&self) -> PathBuf {
-        self.dir.join("results")
-    }
-
-    pub(super) fn cached_containers(&self) -> Result<Vec<ContainerId>> {
-        let dir = self.results_dir();
-        Ok(file_names(&dir)?
-            .filter_map(|name| Some(Cached::read(&dir.join(name))?.container_id))
-            .collect())
+    pub(super) fn containers(&self) -> Result<Vec<ContainerId>> {
+        let all = file_names(&self.dir)?.filter_map(|name| Cached::read(&self.dir.join(name)));
+        Ok(all.map(|cached| cached.container_id).collect())
     }
 
     /// A record made from the sandbox's cached results, oldest first.
     pub(super) fn rebuild(&self, container: &ContainerId) -> Result<Record> {
-        let (dir, infix) = (self.results_dir(), format!("-{container}-"));
-        let mut paths: Vec<_> = file_names(&dir)?
+        let infix = format!("-{container}-");
+        let mut paths: Vec<_> = file_names(&self.dir)?
             .filter(|name| name.contains(&infix))
-            .map(|name| dir.join(name))
+            .map(|name| self.dir.join(name))
             .collect();
         paths.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
         let delegate = |path: &PathBuf| {
@@ -104,18 +92,17 @@ impl Store {
                 failed_undos: None,
             };
             // Or undoing it would not remove the file, and it would be found for ever.
-            (self.result_path(container, &delegate) == *path).then_some(delegate)
+            (self.path(container, &delegate) == *path).then_some(delegate)
         };
         Ok(Record::new(container, Sandbox::default(), paths.iter().filter_map(delegate).collect()))
     }
 
     /// Adds what upstream keeps only here.
-    pub(super) fn complete_from_cache(&self, record: &mut Record) {
+    pub(super) fn complete(&self, record: &mut Record) {
         for delegate in
             record.delegates.iter_mut().filter(|delegate| delegate.capabilities.is_none())
         {
-            let Some(cached) = Cached::read(&self.result_path(&record.container_id, delegate))
-            else {
+            let Some(cached) = Cached::read(&self.path(&record.container_id, delegate)) else {
                 continue;
             };
             delegate.capabilities = Some(cached.capability_args);

@@ -1,19 +1,13 @@
-//! `<cniDir>/<container ID>`: the sandbox's delegates, written before the first of them runs.
-//!
-//! The file is upstream's, so that either program can undo the other's ADD. What we add is under
-//! the key `ferrule`, which upstream ignores.
+//! A sandbox's delegates, which are recorded before the first of them runs.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use ferrule_cni::{Args, ContainerId, IfName, Network, NetworkName, files};
-use ferrule_json::{Object, empty_as_none};
+use ferrule_cni::liveness::{Evidence, Namespace};
+use ferrule_cni::{Args, ContainerId, NetworkName, files};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::MAX_FILE_BYTES;
-use crate::{Delegate, Device};
+use crate::delegate::Delegate;
 
 /// One sandbox's attachments.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,34 +32,6 @@ pub(crate) struct Sandbox {
     pub(crate) boot_id: Option<String>,
     pub(crate) args: Args,
     pub(crate) path: Vec<PathBuf>,
-}
-
-#[derive(Deserialize)]
-struct Element {
-    #[serde(rename = "Name", default)]
-    name: String,
-    #[serde(rename = "Bytes")]
-    config: String,
-    #[serde(rename = "ifnameRequest", default, deserialize_with = "empty_as_none")]
-    ifname: Option<IfName>,
-    #[serde(rename = "deviceID", default, deserialize_with = "empty_as_none")]
-    device_id: Option<String>,
-    #[serde(rename = "resourceName", default)]
-    resource: String,
-    #[serde(default)]
-    ferrule: Extension,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Extension {
-    /// In the first element only.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sandbox: Option<Sandbox>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    capabilities: Option<Object>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    failed_undos: Option<u8>,
 }
 
 impl Record {
@@ -112,80 +78,16 @@ impl Record {
         is_same.then_some(netns)
     }
 
-    pub(crate) fn encode(&self) -> String {
-        let element = |(index, delegate): (usize, &Delegate)| {
-            let Delegate { name, ifname, device, network, capabilities, failed_undos } = delegate;
-            let (version, config_name) = (network.version, &network.name);
-            let mut element = if network.is_list() {
-                let plugins: Vec<_> =
-                    network.types().map(|plugin| json!({"type": plugin})).collect();
-                json!({"Conf": {}, "ConfList": {"cniVersion": version, "name": config_name, "plugins": plugins}})
-            } else {
-                let conf = json!({"cniVersion": version, "name": config_name, "type": network.types().next()});
-                json!({"Conf": conf, "ConfList": {}})
-            };
-            element["Name"] = json!(name);
-            // Always, since upstream would go by the position, and a failed DEL changes that.
-            element["ifnameRequest"] = json!(ifname);
-            for (capability, key) in [
-                ("mac", "macRequest"),
-                ("ips", "ipRequest"),
-                ("infinibandGUID", "infinibandGUIDRequest"),
-            ] {
-                if let Some(value) = capabilities.as_ref().and_then(|all| all.get(capability)) {
-                    element[key] = value.clone();
-                }
-            }
-            if let Some(Device { id, resource }) = device {
-                element["deviceID"] = json!(id);
-                element["resourceName"] = json!(resource);
-            }
-            element["Bytes"] = json!(encode_config(network));
-            let sandbox = (index == 0).then(|| self.sandbox.clone());
-            element["ferrule"] = json!(Extension {
-                sandbox,
-                capabilities: capabilities.clone(),
-                failed_undos: *failed_undos
-            });
-            element
+    /// What the record and the node show of whether the sandbox is dead. A caller adds what it
+    /// knows of the runtime and the devices.
+    pub fn evidence(&self) -> Evidence {
+        let namespace = match self.netns() {
+            None => Namespace::Unknown,
+            Some(_) if self.live_netns().is_some() => Namespace::Present,
+            // It may be the sandbox's process, or a later one with its ID.
+            Some(path) if path.starts_with("/proc") && path.exists() => Namespace::Unknown,
+            Some(_) => Namespace::Gone,
         };
-        Value::from_iter(self.delegates.iter().enumerate().map(element)).to_string()
+        Evidence { earlier_boot: self.is_from_earlier_boot(), namespace, ..Evidence::default() }
     }
-
-    /// None if the text is damaged.
-    pub(crate) fn decode(
-        container_id: &ContainerId,
-        primary: &IfName,
-        text: &[u8],
-    ) -> Option<Self> {
-        let mut elements: Vec<Element> = ferrule_json::from_value(&parse(text)?).ok()?;
-        let sandbox = elements.first_mut()?.ferrule.sandbox.take().unwrap_or_default();
-        let delegate = |(index, element): (usize, Element)| {
-            let by_position = || {
-                if index == 0 { Some(primary.clone()) } else { format!("net{index}").parse().ok() }
-            };
-            Some(Delegate {
-                name: element.name,
-                ifname: element.ifname.or_else(by_position)?,
-                device: element.device_id.map(|id| Device { id, resource: element.resource }),
-                network: decode_config(&element.config)?,
-                capabilities: element.ferrule.capabilities,
-                failed_undos: element.ferrule.failed_undos,
-            })
-        };
-        let delegates = elements.into_iter().enumerate().map(delegate).collect::<Option<_>>()?;
-        Some(Self::new(container_id, sandbox, delegates))
-    }
-}
-
-pub(super) fn parse(text: &[u8]) -> Option<Value> {
-    ferrule_json::parse_up_to(text, MAX_FILE_BYTES).ok()
-}
-
-pub(super) fn encode_config(network: &Network) -> String {
-    BASE64_STANDARD.encode(network.to_json().to_string())
-}
-
-pub(super) fn decode_config(text: &str) -> Option<Network> {
-    Network::from_json(&parse(&BASE64_STANDARD.decode(text).ok()?)?).ok()
 }

@@ -1,12 +1,18 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ferrule_cni::{AddResult, Network};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::{Delegate, Device};
+use super::disk::file_names;
+use super::record::{Record, Sandbox};
+use super::store::Store;
+use crate::delegate::{Delegate, Device};
 
 const SINGLE: &str = r#"{"type":"primary","cniVersion":"1.0.0","name":"one"}"#;
 const LIST: &str =
@@ -43,7 +49,7 @@ fn stored(record: &Record) -> (tempfile::TempDir, Store) {
     store.lock_for_gc().unwrap();
     store.save(record).unwrap();
     for delegate in &record.delegates {
-        store.save_result(record, delegate, &AddResult::default()).unwrap();
+        store.results.save(record, delegate, &AddResult::default()).unwrap();
     }
     (dir, store)
 }
@@ -102,25 +108,27 @@ fn upstreams_record_gets_its_interfaces_by_position_and_its_pod_from_the_cache()
     assert_eq!(record.delegates[1].capabilities.as_ref().unwrap()["mac"], "02:00:00:00:00:01");
 }
 
-#[test]
-fn a_torn_or_garbled_record_never_hides_an_attachment() {
-    let record = sample(Path::new("/bin"));
-    let (dir, store) = stored(&record);
-    let whole = record.encode().into_bytes();
-    let mut random = fastrand::Rng::with_seed(10);
-    for round in 0..400 {
-        let (mut text, at) = (whole.clone(), random.usize(..whole.len()));
-        if round % 2 == 0 {
-            text.truncate(at)
-        } else {
-            text[at] = 0
-        }
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(10),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_torn_or_garbled_record_never_hides_an_attachment(at: Index, is_torn: bool) {
+        let record = sample(Path::new("/bin"));
+        let (dir, store) = stored(&record);
+        let mut text = record.encode().into_bytes();
+        let at = at.index(text.len());
+        if is_torn { text.truncate(at) } else { text[at] = 0 }
         fs::write(dir.path().join("c1"), text).unwrap();
-        let [found] = &store.records().unwrap()[..] else { panic!() };
-        let has = |wanted: &Delegate| {
-            found.delegates.iter().any(|delegate| delegate.network == wanted.network)
-        };
-        assert!(found.damaged && record.delegates.iter().all(has), "round {round}");
+        let [found] = &store.records().unwrap()[..] else { panic!("not one record") };
+        prop_assert!(found.damaged);
+        for wanted in &record.delegates {
+            prop_assert!(found.delegates.iter().any(|delegate| delegate.network == wanted.network));
+        }
     }
 }
 
@@ -136,7 +144,7 @@ async fn handing_a_pod_back_spares_its_primary_and_forgets_it_only_on_success() 
     std::os::unix::fs::symlink("/bin/true", plugins.path().join("secondary")).unwrap();
     store.release_except(record, "eth0", &[]).await.unwrap();
     assert_eq!(
-        file_names(dir.path()).unwrap().chain(file_names(&store.results_dir()).unwrap()).count(),
+        file_names(dir.path()).unwrap().chain(file_names(&store.results.dir).unwrap()).count(),
         0
     );
 }

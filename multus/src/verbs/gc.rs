@@ -2,43 +2,35 @@
 
 use std::collections::BTreeSet;
 
-use ferrule_cni::{Code, Error, Network, ValidAttachment, Verb};
+use ferrule_cni::liveness::{Evidence, Progress, Runtime};
+use ferrule_cni::{Code, Error, Network, Request, ValidAttachment, Verb};
 
-use super::Invocation;
-use crate::{Delegate, Record, Result};
+use super::context::Context;
+use crate::delegate::Delegate;
+use crate::error::Result;
+use crate::plan::Wanted;
+use crate::state::Record;
 
-pub(super) async fn gc(call: &Invocation<'_>, valid: &[ValidAttachment]) -> Result<()> {
-    let Invocation { store, config, request, log, .. } = call;
-    let _lock = store.lock_for_gc()?;
+pub(super) async fn gc(context: &Context<'_>, valid: &[ValidAttachment]) -> Result<()> {
+    let Context { request, config, store, log, .. } = context;
+    let _keeps_add_out = store.lock_for_gc()?;
     let records = store.records()?;
 
     let mut errors = Vec::new();
-    let configured =
-        call.configured(config.api_timeout()).await.map_err(|error| errors.push(error));
-    let configured = configured.unwrap_or_default().into_iter().map(|wanted| wanted.network);
-    let mut networks: Vec<Network> = Vec::new();
-    for network in
-        configured.chain(records.iter().flat_map(|record| &record.delegates).map(without_pod))
-    {
-        if network.takes(Verb::Gc) && !networks.contains(&network) {
-            networks.push(network);
-        }
-    }
-
-    // The runtime lists each sandbox once, by its first interface, and only for the config that it
-    // names. Upstream's records do not name theirs. A namespace can outlive its path, so of another
-    // config's sandboxes only those of an earlier boot are proven dead.
-    let (dead, live): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| {
-        let is_ours = record.sandbox.owner.is_some() && record.sandbox.owner == request.name;
-        valid.iter().all(|valid| valid.container_id != record.container_id)
-            && (is_ours || record.is_from_earlier_boot() || record.delegates.is_empty())
+    let common = context.common_networks(config.api_timeout()).await.unwrap_or_else(|error| {
+        errors.push(error);
+        Vec::new()
     });
+    let networks = networks_to_collect(common, &records);
+
+    let is_dead = |record: &Record| evidence(record, request, valid).verdict().is_dead();
+    let (dead, live): (Vec<_>, Vec<_>) = records.into_iter().partition(is_dead);
     for record in dead {
         let container = record.container_id.clone();
         log.info(format_args!("GC releases sandbox {container}"));
-        let released = store.release_dead(record, &call.path, config.delegate_timeout(), log).await;
-        errors
-            .extend(released.err().map(|error| error.context(format_args!("sandbox {container}"))));
+        if let Err(error) = context.release(record).await {
+            errors.push(error.context(format_args!("sandbox {container}")));
+        }
     }
 
     if let Some(Record { container_id, .. }) = live.iter().find(|record| record.damaged) {
@@ -49,11 +41,40 @@ pub(super) async fn gc(call: &Invocation<'_>, valid: &[ValidAttachment]) -> Resu
         return Error::all(errors);
     }
     for network in networks {
-        let collected = network.gc(&call.network_call(), &in_use(&network, &live, valid)).await;
-        let name = network.name.as_ref().map_or("", |name| name.as_str());
-        errors.extend(collected.err().map(|error| error.context(format_args!("network {name:?}"))));
+        let in_use = in_use(&network, &live, valid);
+        if let Err(error) = network.gc(&context.network_call(), &in_use).await {
+            let name = network.name.as_ref().map_or("", |name| name.as_str());
+            errors.push(error.context(format_args!("network {name:?}")));
+        }
     }
     Error::all(errors)
+}
+
+/// The runtime lists each sandbox once, by its first interface, and only for the config that it
+/// names. So its list says nothing of another config's sandbox, and upstream's records name none.
+fn evidence(record: &Record, request: &Request, valid: &[ValidAttachment]) -> Evidence {
+    let is_listed = valid.iter().any(|valid| valid.container_id == record.container_id);
+    let is_ours = record.sandbox.owner.is_some() && record.sandbox.owner == request.name;
+    let runtime = match (is_listed, is_ours) {
+        (true, _) => Runtime::Listed,
+        (false, true) => Runtime::Ended,
+        (false, false) => Runtime::Silent,
+    };
+    let progress =
+        if record.delegates.is_empty() { Progress::Detached } else { Progress::Attached };
+    Evidence { runtime, progress, ..record.evidence() }
+}
+
+/// Each network that takes GC, once: those of the config, and those that any record names.
+fn networks_to_collect(common: Vec<Wanted>, records: &[Record]) -> Vec<Network> {
+    let recorded = records.iter().flat_map(|record| &record.delegates).map(without_pod);
+    let mut networks = Vec::new();
+    for network in common.into_iter().map(|wanted| wanted.network).chain(recorded) {
+        if network.takes(Verb::Gc) && !networks.contains(&network) {
+            networks.push(network);
+        }
+    }
+    networks
 }
 
 /// Plugins key their state by the config's name, so all definitions that share one count together.

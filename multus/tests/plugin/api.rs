@@ -26,6 +26,24 @@ fn reads_and_writes_outlast_429_and_5xx() {
 }
 
 #[test]
+fn an_event_names_its_pod_and_its_sender() {
+    let node = Node::new();
+    let server = Server::start(|_| (200, pod("")));
+    node.call("ADD", POD, &node.config_for(&server, json!({}))).unwrap();
+    let [event] = &server.requests("POST /api/v1/namespaces/ns/events")[..] else { panic!() };
+    let (name, time) = (&event["metadata"]["name"], &event["firstTimestamp"]);
+    assert!(name.as_str().unwrap().starts_with("pod.") && time.is_string(), "{event}");
+    let expected = json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"name": name},
+        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": "ns", "name": "pod", "uid": "u"},
+        "type": "Normal", "reason": "AddedInterface", "message": "Add eth0 [192.0.2.5/24] from cluster",
+        "source": {"component": "multus"}, "reportingComponent": "multus",
+        "firstTimestamp": time, "lastTimestamp": time, "count": 1,
+    });
+    assert_eq!(*event, expected);
+}
+
+#[test]
 fn a_lasting_refusal_is_asked_with_backoff_and_then_named() {
     for (method, status, cause) in [
         ("GET", 503, "503 Service Unavailable: unwell"),

@@ -12,7 +12,7 @@ fn add(node: &Node, registered: Value) -> (Result<String, String>, Server) {
     let mut pod = pod("fast");
     pod["spec"] = json!({"containers": [{"resources": {"limits": {"a.io/vf": "1"}}}]});
     let definition = json!({
-        "metadata": {"annotations": {"k8s.v1.cni.cncf.io/resourceName": "a.io/vf"}},
+        "metadata": {"name": "fast", "annotations": {"k8s.v1.cni.cncf.io/resourceName": "a.io/vf"}},
         "spec": {"config": r#"{"cniVersion": "1.0.0", "type": "keep"}"#},
     });
     let server = Server::start(move |request| {
