@@ -1,34 +1,32 @@
 //! Installs, inspects and removes Ferrule on a node.
 //!
 //! One binary serves as `ferrule` and, under their names, as the entry points of upstream's images.
+//!
+//! `cli` reads the command line and runs one of `install`, `uninstall`, `doctor` and `status`.
+//! Those know nothing of each other, and share `node`, `output` and `go_flags`.
 
-mod api;
 mod cli;
 mod doctor;
+mod go_flags;
 mod install;
 mod node;
+mod output;
 mod status;
 mod uninstall;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 
 /// Runs the program that the process's name and arguments ask for.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match cli::entrypoints::Entrypoint::called_as(&arguments) {
-        Some(entrypoint) => entrypoint.run(&arguments).map(|()| ExitCode::SUCCESS),
-        None => cli::run(&arguments),
-    };
+    // It starts no thread, which `--enter-host` depends on.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.context("cannot start").and_then(|it| it.block_on(cli::run(&arguments)));
     outcome.unwrap_or_else(|error| {
         eprintln!("ferrule: {error:#}");
         ExitCode::FAILURE
     })
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start")?.block_on(work)
 }

@@ -1,5 +1,6 @@
 //! `ferrule status`. The records say whose a VF is; the kernel says what it is like.
 
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,9 +10,11 @@ use ferrule_link::{Link, Netlink, Netns};
 use ferrule_pci::{Function, PciAddress};
 use ferrule_sriov::Summary;
 use serde::Serialize;
+use tabwriter::TabWriter;
 
-use crate::cli::{Format, print, printable};
-use crate::node::{NodeArgs, Records};
+use crate::node::NodeArgs;
+use crate::node::records::Records;
+use crate::output::{Format, print, printable};
 
 #[derive(Debug, Args)]
 pub(crate) struct Status {
@@ -67,7 +70,7 @@ impl Status {
         match self.output {
             Format::Json => print(&serde_json::to_string_pretty(&rows)?)?,
             Format::Table if rows.is_empty() => print("This node has no VF.")?,
-            Format::Table => print(&table(&rows))?,
+            Format::Table => print(table(&rows)?.trim_end())?,
         }
         Ok(())
     }
@@ -146,17 +149,26 @@ fn in_pod(netns: &Path, ifname: &str) -> Result<(Option<Mac>, Vec<String>)> {
     Ok((link.mac.map(Mac), addresses.map(|it| it.address.to_string()).collect()))
 }
 
-fn table(rows: &[Row]) -> String {
-    let heading =
-        ["DEVICE", "PF", "VF", "DRIVER", "POD", "NETWORK", "INTERFACE", "VLAN", "MAC", "ADDRESSES"];
-    let lines: Vec<_> =
-        [heading.map(String::from)].into_iter().chain(rows.iter().map(Row::cells)).collect();
-    let widths: [usize; 10] = std::array::from_fn(|column| {
-        lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or_default()
-    });
-    let line = |cells: &[String; 10]| {
-        let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        padded.collect::<String>().trim_end().to_owned()
-    };
-    lines.iter().map(line).collect::<Vec<_>>().join("\n")
+fn table(rows: &[Row]) -> Result<String> {
+    let mut table = TabWriter::new(Vec::new());
+    writeln!(table, "DEVICE\tPF\tVF\tDRIVER\tPOD\tNETWORK\tINTERFACE\tVLAN\tMAC\tADDRESSES")?;
+    for row in rows {
+        writeln!(table, "{}", row.cells().join("\t"))?;
+    }
+    Ok(String::from_utf8(table.into_inner()?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_are_two_spaces_apart_whatever_a_cell_holds() {
+        let row = Row { pod: Some("ns/a\tb".into()), vf: Some(123), ..Row::default() };
+        assert_eq!(
+            table(&[row]).unwrap(),
+            "DEVICE  PF  VF   DRIVER  POD     NETWORK  INTERFACE  VLAN  MAC  ADDRESSES\n\
+             -       -   123  -       ns/a b  -        -          -     -    -\n"
+        );
+    }
 }

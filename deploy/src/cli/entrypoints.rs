@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
 use anyhow::{Result, bail, ensure};
-use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{Parser, ValueEnum};
 use ferrule_json::Object;
 
-use crate::block_on;
-use crate::install::{ConfigTemplate, Credentials, Installer, Source, Stop, place};
+use crate::go_flags::{go_bool, parse};
+use crate::install::{ConfigTemplate, Credentials, Installer, Source, Stop};
+use crate::node::place;
 
 const MULTUS_BINARY: &str = "/usr/src/multus-cni/bin/multus";
 const HOST_BIN_DIR: &str = "/host/opt/cni/bin";
@@ -17,7 +18,7 @@ const HOST_CONF_DIR: &str = "/host/etc/cni/net.d";
 const MAX_LINKS: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Entrypoint {
+pub(super) enum Entrypoint {
     InstallMultus,
     Thin,
     Sriov,
@@ -26,7 +27,7 @@ pub(crate) enum Entrypoint {
 impl Entrypoint {
     /// Goes by the program's name. Each image has an `/entrypoint.sh`, so the names of the links
     /// that lead from there to the binary count too.
-    pub(crate) fn called_as(arguments: &[OsString]) -> Option<Self> {
+    pub(super) fn called_as(arguments: &[OsString]) -> Option<Self> {
         let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
         let names = iter::successors(arguments.first().map(PathBuf::from), follow);
         names.take(MAX_LINKS).find_map(|path| match path.file_name()?.to_str()? {
@@ -37,37 +38,12 @@ impl Entrypoint {
         })
     }
 
-    pub(crate) fn run(self, arguments: &[OsString]) -> Result<()> {
+    pub(super) async fn run(self, arguments: &[OsString]) -> Result<()> {
         match self {
             Self::InstallMultus => parse::<InstallMultus>(arguments).run(),
-            Self::Thin => parse::<Thin>(arguments).run(),
-            Self::Sriov => parse::<Sriov>(arguments).run(),
+            Self::Thin => parse::<Thin>(arguments).run().await,
+            Self::Sriov => parse::<Sriov>(arguments).run().await,
         }
-    }
-}
-
-/// Parses as Go does: a switch may have `=true` or `=false`, and the last of a repeated flag wins.
-fn parse<T: CommandFactory + FromArgMatches>(arguments: &[OsString]) -> T {
-    let as_in_go = |flag: Arg| match flag.get_action() {
-        ArgAction::SetTrue => flag
-            .action(ArgAction::Set)
-            .value_parser(go_bool)
-            .num_args(0..=1)
-            .require_equals(true)
-            .value_name("BOOL")
-            .default_value("false")
-            .default_missing_value("true"),
-        _ => flag,
-    };
-    let command = T::command().args_override_self(true).mut_args(as_in_go);
-    T::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
-}
-
-pub(crate) fn go_bool(text: &str) -> Result<bool, &'static str> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "t" | "1" => Ok(true),
-        "false" | "f" | "0" => Ok(false),
-        _ => Err("use true or false"),
     }
 }
 
@@ -192,7 +168,7 @@ struct Auto {
 }
 
 impl Thin {
-    fn run(self) -> Result<()> {
+    async fn run(self) -> Result<()> {
         place::require_dir("--cni-conf-dir", &self.cni_conf_dir)?;
         let source = if self.multus_conf_file == Path::new("auto") {
             Source::Primary(self.auto.into_template()?)
@@ -220,7 +196,7 @@ impl Thin {
             listen: None,
             remove_config_on_exit: self.cleanup_config_on_exit,
         };
-        block_on(installer.run())
+        installer.run().await
     }
 }
 
@@ -281,15 +257,13 @@ struct Sriov {
 }
 
 impl Sriov {
-    fn run(self) -> Result<()> {
-        block_on(async {
-            let mut stop = Stop::listen()?;
-            place::require_dir("--cni-bin-dir", &self.cni_bin_dir)?;
-            place::binary(&self.sriov_bin_file, &self.cni_bin_dir, "sriov")?;
-            if !self.no_sleep {
-                stop.asked().await;
-            }
-            Ok(())
-        })
+    async fn run(self) -> Result<()> {
+        let mut stop = Stop::listen()?;
+        place::require_dir("--cni-bin-dir", &self.cni_bin_dir)?;
+        place::binary(&self.sriov_bin_file, &self.cni_bin_dir, "sriov")?;
+        if !self.no_sleep {
+            stop.asked().await;
+        }
+        Ok(())
     }
 }

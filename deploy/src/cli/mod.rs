@@ -1,18 +1,18 @@
 //! The command line of `ferrule`.
 
-pub(crate) mod entrypoints;
+mod entrypoints;
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::block_on;
+use self::entrypoints::Entrypoint;
 use crate::doctor::Doctor;
 use crate::install::Install;
+use crate::output::print;
 use crate::status::Status;
 use crate::uninstall::Uninstall;
 
@@ -49,18 +49,15 @@ enum Command {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
-    Table,
-    Json,
-}
-
-pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
+pub(crate) async fn run(arguments: &[OsString]) -> Result<ExitCode> {
+    if let Some(entrypoint) = Entrypoint::called_as(arguments) {
+        return entrypoint.run(arguments).await.map(|()| ExitCode::SUCCESS);
+    }
     match Cli::parse_from(arguments).command {
         Command::Status(status) => status.run()?,
-        Command::Doctor(doctor) => return doctor.run(),
-        Command::Install(install) => block_on(install.run())?,
-        Command::Uninstall(uninstall) => uninstall.run()?,
+        Command::Doctor(doctor) => return doctor.run().await,
+        Command::Install(install) => install.run().await?,
+        Command::Uninstall(uninstall) => uninstall.run().await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ferrule", &mut script);
@@ -68,17 +65,4 @@ pub(crate) fn run(arguments: &[OsString]) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Prints a result. A reader that has seen enough, such as `head`, is no error.
-pub(crate) fn print(text: &str) -> io::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
-}
-
-/// Keeps other people's text, such as an annotation, from steering the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use ferrule_cni::{Network, files, find_plugin};
 use ferrule_ipam::{HOST_LOCAL, NODE_RANGES};
+use ferrule_multus::Config;
 
 use super::networks::{KnownNetwork, Plugin};
 use super::report::{Finding, Findings};
-use crate::node::conf_dir::{self, CILIUM_FIX, Config};
-use crate::node::{Node, Settings};
+use crate::node::Node;
+use crate::node::conf_dir::{self, CILIUM_FIX, ConfigFile};
 
 const FLANNEL_SUBNET_FILE: &str = "/run/flannel/subnet.env";
 const MAX_SUBNET_FILE: usize = 64 << 10;
@@ -20,14 +21,14 @@ const INSTALLER_FIX: &str =
 pub(super) fn order(node: &Node) -> Findings {
     let dir = &node.paths.cni_conf_dir;
     let files = conf_dir::list(dir)?;
-    let multus = files.iter().flat_map(|path| Config::read(path)).find(Config::is_multus);
+    let multus = conf_dir::first_multus(&files);
     let problem = |message: String, fix: &str| Ok(vec![Finding::problem(message, fix)]);
     let (Some(first), Some(multus)) = (files.first(), multus) else {
         if let Some(displaced) = conf_dir::displaced(dir)?.first() {
             let message = format!("Cilium moved the multus config to {}", displaced.display());
             return problem(message, CILIUM_FIX);
         }
-        let message = match files.iter().find_map(|path| Config::read(path).err()) {
+        let message = match files.iter().find_map(|path| ConfigFile::read(path).err()) {
             Some(error) => format!("{error:#}"),
             None => format!("{} has no multus config", dir.display()),
         };
@@ -38,14 +39,14 @@ pub(super) fn order(node: &Node) -> Findings {
         let message = format!("{first} sorts before {multus}, so new pods bypass multus");
         return problem(message, "rename or remove the former");
     }
-    if let Err(error) = Settings::of(&multus) {
+    if let Err(error) = Config::read(&multus.network.plugins[0].clone().into()) {
         return problem(
-            format!("{error:#}"),
+            format!("{}: {error}", multus.path.display()),
             "correct that key, in the chart's multus value if it is there",
         );
     }
-    let delegates = node.settings.delegates.iter().flat_map(Network::from_json);
-    if delegates.into_iter().any(|network| conf_dir::is_multus(&network)) {
+    let delegates = node.config.delegates.iter().flat_map(Network::from_json);
+    if delegates.into_iter().any(|network| Config::is_multus(&network)) {
         let message = format!("{} delegates to multus itself", first.display());
         return problem(message, "restart the installer, which writes it anew");
     }
@@ -111,7 +112,7 @@ pub(super) fn flannel(node: &Node, networks: &[KnownNetwork]) -> Findings {
             ));
         }
     }
-    let awaited = node.settings.readinessindicatorfile.as_ref();
+    let awaited = node.config.readiness_file.as_ref();
     if let Some(file) = awaited.filter(|file| findings.is_empty() && !file.exists()) {
         findings.push(Finding::problem(
             format!("multus waits for {}, which does not exist", file.display()),

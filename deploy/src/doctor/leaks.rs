@@ -5,18 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ferrule_cni::Request;
+use ferrule_cni::liveness::{self, Evidence, Verdict};
+use ferrule_host::DeviceUse;
 use ferrule_ipam::{Lease, Store};
+use ferrule_k8s::PodSummary;
 use ferrule_link::Netlink;
 use ferrule_multus::Record;
-use ferrule_pci::{Sysfs, is_userspace_driver};
+use ferrule_pci::{PciAddress, Sysfs};
 use ferrule_sriov::Summary;
 
 use super::cluster::Cluster;
 use super::hardware::all_vfs;
 use super::networks::KnownNetwork;
 use super::report::{Finding, Findings};
-use crate::api::Pod;
-use crate::node::{Node, Records, holds, is_gone, owner, pod_name};
+use crate::node::Node;
+use crate::node::records::{Records, holds, owner_of};
 
 const REPAIR: &str = "ferrule doctor --repair";
 
@@ -44,7 +47,7 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
     // Containers with a device that is not proven dead, or could not be released.
     let mut alive = BTreeSet::new();
     for device in &records.devices {
-        let owner = owner(records.pod_of(device), device.container_id.as_str());
+        let owner = records.owner_of(device);
         let name =
             device.device.map_or(device.ifname.to_string(), |address| format!("VF {address}"));
         let message = format!("{name} is still recorded for {owner}, whose sandbox is gone");
@@ -73,19 +76,16 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
     }
 
     for sandbox in &records.sandboxes {
-        let proven = is_proven_dead(sandbox, &records.devices, &alive);
-        if !proven && !is_gone(sandbox) {
-            continue;
-        }
-        let owner = owner(pod_name(sandbox), sandbox.container_id.as_str());
+        let owner = owner_of(sandbox);
         let message = format!("multus still has the networks of {owner}, whose sandbox is gone");
-        findings.push(match (proven, repair) {
-            (false, _) => Finding::warning(
+        findings.push(match verdict(sandbox, &records.devices, &alive) {
+            Verdict::Live => continue,
+            Verdict::Unproven => Finding::warning(
                 format!("{message}, but its namespace may live on"),
                 format!("have the runtime remove it: crictl rmp {}", sandbox.container_id),
             ),
-            (true, false) => Finding::problem(message, REPAIR),
-            (true, true) => match node.multus.release(sandbox.clone(), &dirs).await {
+            Verdict::Dead(_) if !repair => Finding::problem(message, REPAIR),
+            Verdict::Dead(_) => match node.multus.release(sandbox.clone(), &dirs).await {
                 Ok(()) => Finding::repaired(format!("released the networks of {owner}")),
                 Err(error) => Finding::problem(
                     format!("{owner}: {error}"),
@@ -97,28 +97,26 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
     Ok(findings)
 }
 
-/// A namespace can outlive its path. A VF that has come back from it with no DEL shows that it has
-/// not; one that was returned or passed on shows nothing about the pod's other networks.
-fn is_proven_dead(sandbox: &Record, devices: &[Summary], alive: &BTreeSet<&str>) -> bool {
+/// A VF that has come back with no DEL shows that the sandbox's namespace has ended. One that was
+/// returned or passed on shows nothing about the pod's other networks.
+fn verdict(sandbox: &Record, devices: &[Summary], alive: &BTreeSet<&str>) -> Verdict {
     let came_back = devices.iter().any(|device| holds(sandbox, device) && device.holds_device)
         && !alive.contains(sandbox.container_id.as_str());
-    sandbox.is_from_earlier_boot() || came_back && sandbox.live_netns().is_none()
+    let device = if came_back { liveness::Device::OnHost } else { liveness::Device::Unseen };
+    Evidence { device, ..sandbox.evidence() }.verdict()
 }
 
 /// VFs that no record names, and that yet look used.
 fn vfs(sysfs: &Sysfs, records: &Records) -> Findings {
     let delegates = records.sandboxes.iter().flat_map(|sandbox| &sandbox.delegates);
     let mut recorded: BTreeSet<_> = records.devices.iter().filter_map(|it| it.device).collect();
-    recorded.extend(
-        delegates.filter_map(|it| it.device.as_ref()?.id.parse::<ferrule_pci::PciAddress>().ok()),
-    );
+    recorded.extend(delegates.filter_map(|it| it.device.as_ref()?.id.parse::<PciAddress>().ok()));
     let netlink = Netlink::open()?;
     let mut settings = BTreeMap::new();
     let mut findings = Vec::new();
     for vf in all_vfs(sysfs)?.iter().filter(|vf| !recorded.contains(&vf.address())) {
         let address = vf.address();
-        if vf.driver()?.is_some_and(|name| !is_userspace_driver(&name)) && vf.netdevs()?.is_empty()
-        {
+        if let DeviceUse::InNamespace { .. } | DeviceUse::NoNetdev { .. } = DeviceUse::read(vf)? {
             findings.push(Finding::warning(
                 format!("VF {address} is in a network namespace that no record names"),
                 "find it with `lsns -t net` or `ip netns`; ending that namespace returns the VF",
@@ -145,7 +143,7 @@ fn vfs(sysfs: &Sysfs, records: &Records) -> Findings {
 }
 
 /// Leases that no record names. They are never repaired, since nothing proves their owner dead.
-fn leases(node: &Node, networks: &[KnownNetwork], pods: Option<&[Pod]>) -> Findings {
+fn leases(node: &Node, networks: &[KnownNetwork], pods: Option<&[PodSummary]>) -> Findings {
     // A pod from before multus has no record, and is known only by its address in the API server.
     let plugins =
         networks.iter().flat_map(KnownNetwork::plugins).filter(|plugin| match plugin.kind() {
@@ -170,8 +168,8 @@ fn leases(node: &Node, networks: &[KnownNetwork], pods: Option<&[Pod]>) -> Findi
     let containers: BTreeSet<_> = sandboxes
         .chain(records.devices.iter().map(|device| device.container_id.as_str()))
         .collect();
-    let addresses = pods.into_iter().flatten().flat_map(|pod| &pod.status.addresses);
-    let addresses: BTreeSet<_> = addresses.map(|address| address.ip).collect();
+    let addresses: BTreeSet<_> =
+        pods.into_iter().flatten().flat_map(|pod| &pod.addresses).collect();
     let mut findings = Vec::new();
     for (file, Lease { address, owner }) in leases {
         let container = owner.container_id.as_str();
@@ -219,7 +217,8 @@ mod tests {
             (json!({"netns": "/", "bootId": "earlier"}), true),
             (json!({"bootId": "earlier"}), true),
         ] {
-            assert_eq!(is_gone(&record(sandbox.clone())), gone, "{sandbox}");
+            let verdict = verdict(&record(sandbox.clone()), &[], &BTreeSet::new());
+            assert_eq!(verdict != Verdict::Live, gone, "{sandbox}");
         }
     }
 
@@ -246,7 +245,7 @@ mod tests {
             (json!({"bootId": "earlier"}), [true; 4]),
         ] {
             let record = record(sandbox.clone());
-            let dead = cases.each_ref().map(|(vfs, alive)| is_proven_dead(&record, vfs, alive));
+            let dead = cases.each_ref().map(|(vfs, alive)| verdict(&record, vfs, alive).is_dead());
             assert_eq!(dead, expected, "{sandbox}");
         }
     }

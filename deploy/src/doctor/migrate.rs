@@ -4,24 +4,20 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use ferrule_cni::files;
-use ferrule_multus::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, parse_networks};
+use ferrule_k8s::PodSummary;
+use ferrule_multus::{Config, DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, parse_networks};
 
 use super::cluster::{Cluster, selections};
 use super::networks::{self, KnownNetwork};
 use super::report::{Finding, Findings, Report};
-use crate::api::{self, Pod};
-use crate::node::{Node, Settings};
+use crate::node::Node;
 
 const REWORD: &str = "write what you mean in a way that both read alike, before the switch";
 
-pub(super) async fn check(
-    report: &mut Report,
-    node: &Node,
-    cluster: &Result<Cluster>,
-    pools: Option<&Path>,
-) {
+pub(super) async fn check(node: &Node, cluster: &Result<Cluster>, pools: Option<&Path>) -> Report {
+    let mut report = Report::default();
     let cluster = cluster.as_ref().inspect_err(|error| {
-        let message = format!("cannot read the cluster's networks and pods: {}", api::cause(error));
+        let message = format!("cannot read the cluster's networks and pods: {error}");
         report.add("cluster", Ok(vec![Finding::problem(message, "give --kubeconfig")]));
     });
     let networks = networks::all(node, cluster.ok());
@@ -29,9 +25,10 @@ pub(super) async fn check(
     report.add("pools", self::pools(pools, cluster.ok()).await);
     match cluster {
         Ok(cluster) => report
-            .add("pods", Ok(cluster.pods.iter().flat_map(|it| pod(it, &node.settings)).collect())),
+            .add("pods", Ok(cluster.pods.iter().flat_map(|it| pod(it, &node.config)).collect())),
         Err(error) => report.skip("pods", error),
     }
+    report
 }
 
 fn network(known: &KnownNetwork) -> Vec<Finding> {
@@ -69,9 +66,9 @@ async fn pools(file: Option<&Path>, cluster: Option<&Cluster>) -> Findings {
             .with_context(|| format!("{} does not exist", file.display()))
             .map(Some)?,
         (None, Some(cluster)) => {
-            let map =
-                cluster.api.get("/api/v1/namespaces/kube-system/configmaps", "sriovdp-config");
-            map.await.ok().and_then(|map| Some(map["data"]["config.json"].as_str()?.into()))
+            let entry =
+                cluster.api.config_map_entry("kube-system", "sriovdp-config", "config.json");
+            entry.await.unwrap_or_default().map(String::into_bytes)
         }
         (None, None) => None,
     };
@@ -85,15 +82,14 @@ async fn pools(file: Option<&Path>, cluster: Option<&Cluster>) -> Findings {
     Ok(notes.iter().map(|note| Finding::problem(note, REWORD)).collect())
 }
 
-fn pod(pod: &Pod, settings: &Settings) -> Vec<Finding> {
-    let Pod { metadata, .. } = pod;
-    let annotation = |key| metadata.annotations.get(key).map_or("", String::as_str);
+fn pod(pod: &PodSummary, config: &Config) -> Vec<Finding> {
+    let annotation = |key| pod.annotations.get(key).map_or("", String::as_str);
     let mut findings = Vec::new();
     match selections(pod) {
         Ok(selections) if selections.iter().any(|it| it.default_route.is_some()) => {
             findings.push(Finding::problem(
                 format!(
-                    "pod {metadata}: multus v4.2.2 and later leave the default route on eth0, and \
+                    "pod {pod}: multus v4.2.2 and later leave the default route on eth0, and \
                      Ferrule moves it as \"default-route\" asks"
                 ),
                 "drop that key from the pod's template, unless it is what you want",
@@ -101,29 +97,23 @@ fn pod(pod: &Pod, settings: &Settings) -> Vec<Finding> {
         }
         Ok(_) => {}
         Err(error) => findings.push(Finding::problem(
-            format!("pod {metadata} would be refused: {error}"),
+            format!("pod {pod} would be refused: {error}"),
             format!("correct {NETWORKS_ANNOTATION} in the pod's template"),
         )),
     }
     if annotation(NETWORKS_ANNOTATION).to_lowercase().contains("\"deviceid\"") {
         findings.push(Finding::warning(
-            format!(
-                "pod {metadata}: Ferrule takes a \"deviceID\" only among the pod's own devices"
-            ),
+            format!("pod {pod}: Ferrule takes a \"deviceID\" only among the pod's own devices"),
             "request the device as a resource, and drop that key",
         ));
     }
 
-    let home = settings.multus_namespace.as_deref().unwrap_or("kube-system");
-    let global = settings.global_namespaces.join(",");
-    let global = if global.is_empty() { "default" } else { &global };
-    let allowed: Vec<_> =
-        global.split(',').map(str::trim).chain([home, &metadata.namespace]).collect();
+    let home = config.multus_namespace();
     let defaults = parse_networks(annotation(DEFAULT_NETWORK_ANNOTATION), home).unwrap_or_default();
-    for network in defaults.iter().filter(|_| settings.namespace_isolation) {
-        if !allowed.contains(&network.namespace.as_str()) {
+    for network in defaults.iter().filter(|network| network.namespace != home) {
+        if config.check_isolation(&pod.namespace, &network.namespace).is_err() {
             findings.push(Finding::problem(
-                format!("pod {metadata} would be refused: isolation also covers its default network {network}"),
+                format!("pod {pod} would be refused: isolation also covers its default network {network}"),
                 format!("add {} to globalNamespaces", network.namespace),
             ));
         }
@@ -137,10 +127,11 @@ mod tests {
 
     use super::*;
 
-    fn count(annotations: Value, settings: Value) -> usize {
-        let object = json!({"metadata": {"namespace": "own", "annotations": annotations}});
-        let settings = ferrule_json::from_value(&settings).unwrap();
-        pod(&serde_json::from_value(object).unwrap(), &settings).len()
+    fn count(annotations: Value, config: Value) -> usize {
+        let mut summary = PodSummary::default();
+        summary.namespace = "own".into();
+        summary.annotations = serde_json::from_value(annotations).unwrap();
+        pod(&summary, &Config::read(&config).unwrap()).len()
     }
 
     #[test]

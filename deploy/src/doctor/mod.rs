@@ -18,10 +18,9 @@ use ferrule_cni::files;
 
 use self::cluster::Cluster;
 use self::report::Report;
-use crate::block_on;
-use crate::cli::Format;
 use crate::node::paths::NODE_NAME;
 use crate::node::{Node, NodeArgs};
+use crate::output::Format;
 
 const MAX_NODE_NAME: usize = 1024;
 
@@ -50,45 +49,45 @@ pub(crate) struct Doctor {
 }
 
 impl Doctor {
-    pub(crate) fn run(self) -> Result<ExitCode> {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
         let node = self.node.open()?;
-        let own = node.settings.kubeconfig.clone().unwrap_or_else(|| node.paths.kubeconfig());
-        let kubeconfig = self.kubeconfig.as_ref().unwrap_or(&own);
-        let mut report = Report::default();
-        block_on(async {
-            let cluster = Cluster::read(kubeconfig).await;
-            if self.migrate {
-                migrate::check(&mut report, &node, &cluster, self.pools.as_deref()).await;
-                return Ok(());
-            }
-            let networks = networks::all(&node, cluster.as_ref().ok());
+        let cluster = Cluster::read(&self.kubeconfig.unwrap_or_else(|| node.kubeconfig())).await;
+        let report = if self.migrate {
+            migrate::check(&node, &cluster, self.pools.as_deref()).await
+        } else {
             let name = self.node_name.map_or_else(|| node_name(&node), Ok)?;
-            let sysfs = &node.sriov.sysfs;
-
-            report.add("iommu", hardware::iommu(sysfs));
-            report.add("vfs", hardware::vfs(sysfs));
-            report.add("drivers", hardware::drivers(sysfs));
-            report.add("config", config::order(&node));
-            report.add("delegates", Ok(config::delegates(&node, &networks)));
-            report.add("flannel", config::flannel(&node, &networks));
-            report.add("token", cluster::token(&own).await);
-            let leaks = leaks::check(&node, &networks, cluster.as_ref().ok(), &name, self.repair);
-            report.add("leaks", leaks.await);
-            match &cluster {
-                Ok(cluster) => {
-                    report.add("pods", pods::networks(&node, cluster, &name));
-                    report.add("ranges", Ok(pods::shared_ranges(&networks, cluster)));
-                }
-                Err(error) => {
-                    report.skip("pods", error);
-                    report.skip("ranges", error);
-                }
-            }
-            Ok(())
-        })?;
+            check(&node, &name, &cluster, self.repair).await
+        };
         report.print(self.output)?;
         Ok(if report.has_problem() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
+}
+
+/// Without the cluster, each check still looks at what the node has.
+async fn check(node: &Node, name: &str, cluster: &Result<Cluster>, repair: bool) -> Report {
+    let networks = networks::all(node, cluster.as_ref().ok());
+    let sysfs = &node.sriov.sysfs;
+    let mut report = Report::default();
+    report.add("iommu", hardware::iommu(sysfs));
+    report.add("vfs", hardware::vfs(sysfs));
+    report.add("drivers", hardware::drivers(sysfs));
+    report.add("config", config::order(node));
+    report.add("delegates", Ok(config::delegates(node, &networks)));
+    report.add("flannel", config::flannel(node, &networks));
+    report.add("token", cluster::token(&node.kubeconfig()).await);
+    let leaks = leaks::check(node, &networks, cluster.as_ref().ok(), name, repair);
+    report.add("leaks", leaks.await);
+    match cluster {
+        Ok(cluster) => {
+            report.add("pods", pods::networks(node, cluster, name));
+            report.add("ranges", Ok(pods::shared_ranges(&networks, cluster)));
+        }
+        Err(error) => {
+            report.skip("pods", error);
+            report.skip("ranges", error);
+        }
+    }
+    report
 }
 
 fn node_name(node: &Node) -> Result<String> {

@@ -5,13 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use ferrule_cni::Network;
 use ferrule_json::Object;
-use serde_json::Value;
 
 use super::cluster::Cluster;
 use crate::node::Node;
-use crate::node::conf_dir::{self, Config};
-
-const MULTUS_CONF_DIR: &str = "/etc/cni/multus/net.d";
+use crate::node::conf_dir::{self, ConfigFile};
 
 pub(super) struct KnownNetwork {
     /// Where it is defined, for a message.
@@ -63,7 +60,7 @@ pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<KnownNetwork> {
     let on_disk = |path: &Path| KnownNetwork {
         origin: path.display().to_string(),
         definition: None,
-        network: Config::read(path).map(|config| config.network),
+        network: ConfigFile::read(path).map(|config| config.network),
     };
     // Of the runtime's folder only the first file is in use, and `config` reports it if it is broken.
     let files = conf_dir::list(&node.paths.cni_conf_dir).unwrap_or_default();
@@ -73,27 +70,21 @@ pub(super) fn all(node: &Node, cluster: Option<&Cluster>) -> Vec<KnownNetwork> {
         .filter(|it| it.network.is_ok())
         .into_iter()
         .collect();
-    known.extend(node.settings.delegates.iter().map(|delegate| KnownNetwork {
+    known.extend(node.config.delegates.iter().map(|delegate| KnownNetwork {
         origin: "the multus config's delegate".into(),
         definition: None,
         network: Network::from_json(delegate).map_err(Into::into),
     }));
-    let dir = node.settings.conf_dir.as_deref().unwrap_or(Path::new(MULTUS_CONF_DIR));
+    let dir = node.config.conf_dir();
     known.extend(conf_dir::list(dir).unwrap_or_default().iter().map(|path| on_disk(path)));
 
-    let definitions = cluster.into_iter().flat_map(|cluster| &cluster.definitions);
-    // One with no config names a file in confDir.
-    for definition in definitions.filter(|it| !it.spec.config.trim().is_empty()) {
-        let parse = || -> Result<Network> {
-            let config: Value = ferrule_json::parse(definition.spec.config.as_bytes())?;
-            let mut network = Network::from_json(&config)?;
-            network.name = network.name.or_else(|| definition.metadata.name.parse().ok());
-            Ok(network)
-        };
+    for definition in cluster.into_iter().flat_map(|cluster| &cluster.definitions) {
+        // One with no config names a file in confDir.
+        let Some(network) = definition.network().transpose() else { continue };
         known.push(KnownNetwork {
-            origin: format!("network {}", definition.metadata),
-            definition: Some(definition.metadata.to_string()),
-            network: parse(),
+            origin: format!("network {definition}"),
+            definition: Some(definition.to_string()),
+            network: network.map_err(Into::into),
         });
     }
     known

@@ -2,28 +2,27 @@
 
 use std::collections::BTreeSet;
 
+use ferrule_cni::liveness::Verdict;
 use ferrule_ipam::HOST_LOCAL;
 
 use super::cluster::{Cluster, selections};
 use super::networks::{KnownNetwork, Plugin};
 use super::report::{Finding, Findings};
-use crate::node::{Node, is_gone, pod_name};
+use crate::node::Node;
+use crate::node::records::pod_name;
 
 /// Goes by the records: `network-status` outlives a sandbox, and may describe the one before a reboot.
 pub(super) fn networks(node: &Node, cluster: &Cluster, node_name: &str) -> Findings {
     let mut sandboxes = node.multus.records()?;
-    sandboxes.retain(|sandbox| !is_gone(sandbox));
+    sandboxes.retain(|sandbox| sandbox.evidence().verdict() == Verdict::Live);
     let mut findings = Vec::new();
     for pod in &cluster.pods {
-        // One that is being deleted stays Running for a while after its networks are gone.
-        let runs = pod.status.phase == "Running" && pod.metadata.deletion_timestamp.is_none();
-        if pod.spec.node_name != node_name || pod.spec.host_network || !runs {
+        if pod.node != node_name || pod.host_network || !pod.is_running {
             continue;
         }
-        let name = pod.metadata.to_string();
+        let name = pod.to_string();
         let own = sandboxes.iter().filter(|sandbox| pod_name(sandbox).as_ref() == Some(&name));
-        let mut attached: Vec<_> =
-            own.flat_map(|sandbox| &sandbox.delegates).map(|it| it.name.as_str()).collect();
+        let attached = own.flat_map(|sandbox| &sandbox.delegates).map(|it| it.name.as_str());
         let mut missing: Vec<_> = match selections(pod) {
             Ok(selections) => selections.iter().map(ToString::to_string).collect(),
             Err(error) => {
@@ -33,13 +32,11 @@ pub(super) fn networks(node: &Node, cluster: &Cluster, node_name: &str) -> Findi
             }
         };
         // A network may be asked for twice, so each attachment answers for one request.
-        missing.retain(|wanted| {
-            attached
-                .iter()
-                .position(|name| name == wanted)
-                .map(|at| attached.swap_remove(at))
-                .is_none()
-        });
+        for name in attached {
+            if let Some(at) = missing.iter().position(|wanted| wanted == name) {
+                missing.remove(at);
+            }
+        }
         if !missing.is_empty() {
             findings.push(Finding::problem(
                 format!("pod {name} runs without {}", missing.join(", ")),
@@ -62,7 +59,7 @@ pub(super) fn shared_ranges(networks: &[KnownNetwork], cluster: &Cluster) -> Vec
             selections(pod).into_iter().flatten().any(|selection| selection.to_string() == *name)
         });
         let nodes: BTreeSet<_> =
-            users.map(|pod| pod.spec.node_name.as_str()).filter(|node| !node.is_empty()).collect();
+            users.map(|pod| pod.node.as_str()).filter(|node| !node.is_empty()).collect();
         if nodes.len() > 1 {
             findings.push(Finding::problem(
                 format!(

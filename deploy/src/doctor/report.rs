@@ -5,8 +5,7 @@ use std::fmt::Display;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::api;
-use crate::cli::{Format, print, printable};
+use crate::output::{Format, print, printable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,7 +66,7 @@ impl Report {
     }
 
     pub(super) fn skip(&mut self, check: &'static str, error: &anyhow::Error) {
-        let message = format!("cannot read the cluster: {}", api::cause(error));
+        let message = format!("cannot read the cluster: {error}");
         let fix = "mend the token, or give a --kubeconfig that may list pods and their networks";
         self.add(check, Ok(vec![Finding::new(Level::Skipped, message, fix)]));
     }

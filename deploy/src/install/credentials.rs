@@ -10,6 +10,8 @@ use clap::Args;
 use ferrule_cni::files;
 use serde_json::Value;
 
+use crate::go_flags::go_bool;
+
 /// Far above any token or bundle of CA certificates.
 const MAX_BYTES: usize = 1 << 20;
 
@@ -26,7 +28,7 @@ pub(crate) struct Credentials {
     )]
     pub service_account_dir: PathBuf,
     /// Do not verify the API server's certificate
-    #[arg(long, hide = true, value_parser = crate::cli::entrypoints::go_bool, action = clap::ArgAction::Set,
+    #[arg(long, hide = true, value_parser = go_bool, action = clap::ArgAction::Set,
         num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false")]
     skip_tls_verify: bool,
 }

@@ -1,249 +1,97 @@
-//! The installer: keeps a node's multus config and credential in step with their sources.
-//!
-//! Each pass computes what should be on disk and writes what differs. So a restart, a change of
-//! the primary and a damaged file are all one case.
+//! `ferrule install`: both CNI binaries, then the installer.
 
 mod changes;
-mod command;
 mod credentials;
-mod probe;
+mod installer;
+mod state;
 mod template;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{fmt, fs};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use clap::Args;
 use ferrule_cni::files;
-use tokio::net::TcpListener;
-use tokio::sync::watch;
+use ferrule_json::Object;
 
-use self::changes::Changes;
 pub(crate) use self::changes::Stop;
-pub(crate) use self::command::Install;
 pub(crate) use self::credentials::Credentials;
+pub(crate) use self::installer::{Installer, Source};
 pub(crate) use self::template::ConfigTemplate;
-use crate::node::conf_dir::{self, CILIUM_FIX, Config, GENERATED, RETIRED};
-use crate::node::lock::InstallLock;
-pub(crate) use crate::node::lock::UninstallLock;
-use crate::node::paths::KUBECONFIG;
-pub(crate) use crate::node::place;
+use crate::node::paths::{NODE_NAME, Paths};
+use crate::node::place;
 
-/// How long a source may be unreadable. Many installers write their config in place.
-const TORN_LIMIT: Duration = Duration::from_secs(5);
+/// Keys that the installer writes, or that would replace the primary.
+const RESERVED: [&str; 6] =
+    ["type", "name", "cniVersion", "plugins", "delegates", "clusterNetwork"];
 
-/// What to keep in a node's config folder.
-#[derive(Debug)]
-pub(crate) struct Installer {
-    pub conf_dir: PathBuf,
-    pub source: Source,
-    pub credentials: Credentials,
-    /// Where to answer probes.
-    pub listen: Option<SocketAddr>,
-    pub remove_config_on_exit: bool,
+#[derive(Debug, Args)]
+pub(crate) struct Install {
+    /// Keys to add to the generated multus config
+    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = settings)]
+    multus_config: Object,
+    /// The primary's config file [default: the first that is not a multus config]
+    #[arg(long, value_name = "NAME")]
+    primary_conf_file: Option<String>,
+    /// This node's name in Kubernetes, by which node-ranges IPAM finds its range
+    #[arg(long, env = "FERRULE_NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+    /// The folder with the multus and sriov to install [default: this program's]
+    #[arg(long, value_name = "DIR")]
+    from: Option<PathBuf>,
+    /// Answer /healthz and /readyz here
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    credentials: Credentials,
+    #[command(flatten)]
+    paths: Paths,
 }
 
-/// Where the multus config comes from.
-#[derive(Debug)]
-pub(crate) enum Source {
-    /// It is generated from the primary's.
-    Primary(ConfigTemplate),
-    /// The user wrote it.
-    File(PathBuf),
-}
-
-/// How the node stands. Each change is one line in the log.
-#[derive(Debug, Clone, PartialEq, Eq)]
-enum State {
-    Starting,
-    /// Another installer or an uninstall has the folder.
-    Excluded,
-    Uninstalled,
-    NoPrimary(PathBuf),
-    Unreadable(String),
-    Displaced(PathBuf),
-    /// This file sorts before ours.
-    Bypassed(PathBuf),
-    Serving(PathBuf),
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Starting => write!(f, "starting"),
-            Self::Excluded => write!(f, "waiting for another installer or an uninstall to end"),
-            Self::Uninstalled => write!(f, "this node was uninstalled; a restart installs again"),
-            Self::NoPrimary(dir) => {
-                write!(f, "waiting for the primary CNI's config in {}", dir.display())
-            }
-            Self::Unreadable(cause) => write!(f, "keeping the present config: {cause}"),
-            Self::Displaced(path) => {
-                write!(f, "Cilium moved our config aside, to {}; {CILIUM_FIX}", path.display())
-            }
-            Self::Bypassed(path) => write!(
-                f,
-                "{} sorts before our config, so pods bypass multus; rename it",
-                path.display()
-            ),
-            Self::Serving(path) => write!(f, "serving pods through {}", path.display()),
-        }
-    }
-}
-
-/// What one pass remembers for the next.
-#[derive(Default)]
-struct Memory {
-    claim: Option<InstallLock>,
-    has_run: bool,
-    /// The config that we wrote.
-    installed: Option<PathBuf>,
-    unreadable_since: Option<Instant>,
-}
-
-impl Installer {
-    /// Runs until a signal or an error.
+impl Install {
     pub(crate) async fn run(self) -> Result<()> {
-        let mut stop = Stop::listen()?;
-        let source_dir = match &self.source {
-            Source::Primary(template) => &template.primary_dir,
-            Source::File(path) => path.parent().unwrap_or(&self.conf_dir),
+        let paths = &self.paths;
+        place::require_dir("--cni-conf-dir", &paths.cni_conf_dir)?;
+        place::require_dir("--cni-bin-dir", &paths.cni_bin_dir)?;
+        place::require_dir("--primary-conf-dir", paths.primary_conf_dir())?;
+        if let Some(name) = &self.node_name {
+            files::create_dir(&paths.sriov_state_dir, 0o700)?;
+            place::private(&paths.sriov_state_dir.join(NODE_NAME), name.as_bytes())?;
+        }
+        let from = match self.from {
+            Some(dir) => dir,
+            None => std::env::current_exe().context("cannot find this program")?.with_file_name(""),
         };
-        let mut changes =
-            Changes::watch(&[&self.conf_dir, source_dir, &self.credentials.service_account_dir]);
-        let (report, reports) = watch::channel(State::Starting);
-        if let Some(address) = self.listen {
-            let listener = TcpListener::bind(address).await;
-            let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-            tokio::spawn(probe::serve(listener, reports));
+        for name in ["sriov", "multus"] {
+            place::binary(&from.join(name), &paths.cni_bin_dir, name)?;
         }
 
-        let mut memory = Memory::default();
-        loop {
-            let state = self.pass(&mut memory)?;
-            if report.send_replace(state.clone()) != state {
-                eprintln!("{state}");
-            }
-            tokio::select! {
-                () = changes.next() => {}
-                () = stop.asked() => break,
-            }
+        let kubeconfig = std::path::absolute(paths.kubeconfig())?;
+        let mut settings = self.multus_config;
+        if ferrule_json::get(&settings, "kubeconfig").is_none() {
+            settings.insert("kubeconfig".into(), kubeconfig.to_string_lossy().into());
         }
-        if let Some(path) = memory.installed.filter(|_| self.remove_config_on_exit) {
-            files::remove(&path)?;
-        }
-        Ok(())
-    }
-
-    fn pass(&self, memory: &mut Memory) -> Result<State> {
-        if let Some(state) = self.hold_folder(memory)? {
-            return Ok(state);
-        }
-        self.renew_credential()?;
-
-        let displaced = conf_dir::displaced(&self.conf_dir)?;
-        for path in displaced.iter().filter(|path| self.owns(&path.with_extension(""))) {
-            // Writing again would only be undone. A restart tries once, for the setting may be fixed.
-            if memory.has_run {
-                return Ok(State::Displaced(path.clone()));
-            }
-            files::remove(path)?;
-        }
-        memory.has_run = true;
-
-        let source = match (&self.source, &memory.installed) {
-            (Source::Primary(template), Some(path)) if template.once => return self.standing(path),
-            (Source::Primary(template), _) => template.find_primary(),
-            (Source::File(path), _) => Config::read(path).map(Some),
+        let template = ConfigTemplate {
+            primary_dir: paths.primary_conf_dir().into(),
+            primary_name: self.primary_conf_file,
+            settings,
+            ..ConfigTemplate::default()
         };
-        let source = match source {
-            Ok(source) => source,
-            Err(error) => {
-                let since = memory.unreadable_since.get_or_insert_with(Instant::now);
-                if since.elapsed() > TORN_LIMIT {
-                    return Err(error);
-                }
-                return Ok(State::Unreadable(format!("{error:#}")));
-            }
+        let installer = Installer {
+            conf_dir: paths.cni_conf_dir.clone(),
+            source: Source::Primary(template),
+            credentials: self.credentials,
+            listen: self.listen,
+            remove_config_on_exit: false,
         };
-        memory.unreadable_since = None;
-        // Our config stays meanwhile: without it the runtime would take the primary's when it returns.
-        let path = match (&self.source, source) {
-            (Source::Primary(template), None) => {
-                return Ok(State::NoPrimary(template.primary_dir.clone()));
-            }
-            (Source::Primary(template), Some(primary)) => self.generate(template, &primary)?,
-            (Source::File(path), _) => self.copy(path)?,
-        };
-        self.standing(memory.installed.insert(path))
+        installer.run().await
     }
+}
 
-    /// Takes, keeps or gives up the folder. Gives the reason if it is not ours to write.
-    fn hold_folder(&self, memory: &mut Memory) -> Result<Option<State>> {
-        if InstallLock::is_wanted(&self.conf_dir) {
-            memory.claim = None;
-            return Ok(Some(State::Excluded));
-        }
-        if memory.claim.is_none() {
-            let Some(claim) = InstallLock::try_take(&self.conf_dir)? else {
-                return Ok(Some(State::Excluded));
-            };
-            // An uninstall had the folder. It removes the credential only if it goes through.
-            if memory.has_run && !self.conf_dir.join(KUBECONFIG).exists() {
-                return Ok(Some(State::Uninstalled));
-            }
-            memory.claim = Some(claim);
-        }
-        Ok(None)
-    }
-
-    fn renew_credential(&self) -> Result<()> {
-        let kubeconfig = self.credentials.kubeconfig()?;
-        let path = self.conf_dir.join(KUBECONFIG);
-        files::create_dir(path.parent().unwrap_or(&self.conf_dir), 0o755)?;
-        if place::private(&path, kubeconfig.as_bytes())? {
-            eprintln!("{} has the present token and CA", path.display());
-        }
-        Ok(())
-    }
-
-    fn generate(&self, template: &ConfigTemplate, primary: &Config) -> Result<PathBuf> {
-        let (name, config) = template.wrap(primary)?;
-        let path = self.conf_dir.join(name);
-        if place::private(&path, format!("{config:#}\n").as_bytes())? {
-            eprintln!("{} wraps {}", path.display(), primary.path.display());
-        }
-        for other in GENERATED.iter().filter(|other| **other != name) {
-            files::remove(&self.conf_dir.join(other))?;
-        }
-        if template.retire_primary && primary.path.extension().is_none_or(|end| end != RETIRED) {
-            fs::rename(&primary.path, primary.path.with_added_extension(RETIRED))
-                .map_err(files::failed("rename", &primary.path))?;
-        }
-        Ok(path)
-    }
-
-    fn copy(&self, source: &Path) -> Result<PathBuf> {
-        let bytes = files::read(source, ferrule_json::MAX_BYTES)?;
-        let bytes = bytes.with_context(|| format!("{} is gone", source.display()))?;
-        let path = self.conf_dir.join(source.file_name().unwrap_or_default());
-        if place::private(&path, &bytes)? {
-            eprintln!("{} is a copy of {}", path.display(), source.display());
-        }
-        Ok(path)
-    }
-
-    fn owns(&self, path: &Path) -> bool {
-        match &self.source {
-            Source::Primary(_) => conf_dir::is_generated(path),
-            Source::File(source) => source.file_name() == path.file_name(),
-        }
-    }
-
-    fn standing(&self, ours: &Path) -> Result<State> {
-        Ok(match conf_dir::list(&self.conf_dir)?.into_iter().next() {
-            Some(first) if first.as_path() < ours => State::Bypassed(first),
-            _ => State::Serving(ours.into()),
-        })
+fn settings(text: &str) -> Result<Object> {
+    let settings: Object = ferrule_json::from_slice(text.as_bytes())?;
+    match RESERVED.iter().find(|key| ferrule_json::get(&settings, key).is_some()) {
+        Some(key) => bail!("{key:?} comes from the primary's config; leave it out"),
+        None => Ok(settings),
     }
 }

@@ -7,7 +7,7 @@ use ferrule_cni::Version;
 use ferrule_json::Object;
 use serde_json::{Value, json};
 
-use crate::node::conf_dir::{self, Config, GENERATED, RETIRED};
+use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
 
 /// How to find the primary's config and what to put around it.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ pub(crate) struct ConfigTemplate {
 }
 
 impl ConfigTemplate {
-    pub(super) fn find_primary(&self) -> Result<Option<Config>> {
+    pub(super) fn find_primary(&self) -> Result<Option<ConfigFile>> {
         let mut candidates = match &self.primary_name {
             Some(name) => vec![self.primary_dir.join(name)],
             None => conf_dir::list(&self.primary_dir)?,
@@ -48,7 +48,7 @@ impl ConfigTemplate {
     }
 
     /// The file's name and content.
-    pub(super) fn wrap(&self, primary: &Config) -> Result<(&'static str, Value)> {
+    pub(super) fn wrap(&self, primary: &ConfigFile) -> Result<(&'static str, Value)> {
         let mut delegate = primary.json.as_object().cloned().unwrap_or_default();
         // Not the newest of `cniVersions`, which a runtime that predates that key could not speak.
         let declared = ferrule_json::get(&delegate, "cniVersion").and_then(Value::as_str);
@@ -90,7 +90,7 @@ impl ConfigTemplate {
 }
 
 /// The runtime hands multus only what multus declares, so it declares all that the primary does.
-fn capabilities(primary: &Config) -> Object {
+fn capabilities(primary: &ConfigFile) -> Object {
     let plugins = primary.network.plugins.iter();
     let named = plugins.filter_map(|plugin| ferrule_json::get(plugin, "capabilities")?.as_object());
     let enabled = named.flat_map(Object::keys).filter(|name| primary.network.has_capability(name));

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use ferrule_cni::Network;
-use ferrule_cni::files;
+use ferrule_cni::{Network, files};
+use ferrule_multus::Config;
 use serde_json::Value;
 
 /// The generated config's name before CNI 1.0.0, and since.
@@ -21,13 +21,13 @@ pub(crate) const CILIUM_FIX: &str = "set Cilium's cni.exclusive=false (cni-exclu
 
 /// One readable config or config list.
 #[derive(Debug, Clone)]
-pub(crate) struct Config {
+pub(crate) struct ConfigFile {
     pub path: PathBuf,
     pub json: Value,
     pub network: Network,
 }
 
-impl Config {
+impl ConfigFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let bytes = files::read(path, ferrule_json::MAX_BYTES)?;
         let bytes = bytes.with_context(|| format!("{} is gone", path.display()))?;
@@ -39,13 +39,13 @@ impl Config {
     }
 
     pub(crate) fn is_multus(&self) -> bool {
-        is_multus(&self.network)
+        Config::is_multus(&self.network)
     }
-}
 
-/// By type, since a multus config can have any name.
-pub(crate) fn is_multus(network: &Network) -> bool {
-    network.types().any(|kind| matches!(kind, "multus" | "multus-shim"))
+    /// Those keys of a multus config that the plugin would accept.
+    pub(crate) fn multus_config(&self) -> Config {
+        Config::read_valid_keys(&self.network.plugins[0])
+    }
 }
 
 /// The files that the runtime would consider, in its order.
@@ -61,15 +61,20 @@ pub(crate) fn retired(dir: &Path) -> Result<Vec<PathBuf>> {
 /// The multus configs that Cilium has moved aside.
 pub(crate) fn displaced(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut moved = renamed(dir, DISPLACED)?;
-    moved.retain(|path| Config::read(path).is_ok_and(|config| config.is_multus()));
+    moved.retain(|path| ConfigFile::read(path).is_ok_and(|config| config.is_multus()));
     Ok(moved)
+}
+
+/// The first of `candidates` that is a readable multus config.
+pub(crate) fn first_multus(candidates: &[PathBuf]) -> Option<ConfigFile> {
+    candidates.iter().flat_map(|path| ConfigFile::read(path)).find(ConfigFile::is_multus)
 }
 
 /// The first of `candidates` that is not multus's. An unreadable one is an error rather than
 /// skipped: it may be the primary, half written, and the next in line some other network.
-pub(crate) fn primary(candidates: &[PathBuf]) -> Result<Option<Config>> {
+pub(crate) fn primary(candidates: &[PathBuf]) -> Result<Option<ConfigFile>> {
     for path in candidates.iter().filter(|path| !is_generated(path)) {
-        let config = Config::read(path)?;
+        let config = ConfigFile::read(path)?;
         if !config.is_multus() {
             return Ok(Some(config));
         }

@@ -2,18 +2,15 @@
 //!
 //! A rename replaces a binary even while it runs, and no reader sees half a config.
 
-use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use ferrule_cni::files;
 
-/// How long another installer may hold a folder.
-const LOCK_LIMIT: Duration = Duration::from_secs(60);
-const LOCK_PAUSE: Duration = Duration::from_millis(50);
+use super::lock::lock;
 
 /// Fails unless `dir`, the value of `flag`, is a folder. Making it would hide a wrong mount.
 pub(crate) fn require_dir(flag: &str, dir: &Path) -> Result<()> {
@@ -41,52 +38,18 @@ pub(crate) fn private(path: &Path, bytes: &[u8]) -> Result<bool> {
     put(Cursor::new(bytes), path, 0o600)
 }
 
-/// Locks a folder itself, which leaves no lock file among other people's.
-pub(crate) fn lock(dir: &Path) -> Result<File> {
-    let deadline = Instant::now() + LOCK_LIMIT;
-    while Instant::now() < deadline {
-        if let Some(lock) = try_lock(dir)? {
-            return Ok(lock);
-        }
-        std::thread::sleep(LOCK_PAUSE);
-    }
-    bail!("another installer has held {} for {LOCK_LIMIT:?}; stop it", dir.display())
-}
-
-pub(crate) fn try_lock(dir: &Path) -> Result<Option<File>> {
-    let folder = File::open(dir).map_err(files::failed("open", dir))?;
-    match folder.try_lock() {
-        Ok(()) => Ok(Some(folder)),
-        Err(fs::TryLockError::WouldBlock) => Ok(None),
-        Err(fs::TryLockError::Error(error)) => Err(files::failed("lock", dir)(error).into()),
-    }
-}
-
 fn put(mut content: impl Read + Seek, path: &Path, mode: u32) -> Result<bool> {
     if holds(path, &mut content, mode).unwrap_or(false) {
         return Ok(false);
     }
-    let name = path.file_name().with_context(|| format!("{} names no file", path.display()))?;
-    // In the same folder: containerd does not notice a config that is moved in from another.
-    let draft = path.with_file_name(format!(".{}.new", name.display()));
-    let mut write = || {
-        match fs::remove_file(&draft) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
+    let fill = |file: &mut File| {
         content.rewind()?;
-        io::copy(&mut content, &mut file)?;
+        io::copy(&mut content, file)?;
+        // Whatever the umask.
         file.set_permissions(Permissions::from_mode(mode))?;
-        file.sync_all()?;
-        // Linux refuses to run a file that is open for writing.
-        drop(file);
-        fs::rename(&draft, path)
+        file.sync_all()
     };
-    if let Err(error) = write() {
-        let _ = fs::remove_file(&draft);
-        return Err(files::failed("write", path)(error).into());
-    }
+    ferrule_files::replace(path, mode, fill).map_err(files::failed("write", path))?;
     files::sync(path)?;
     Ok(true)
 }
@@ -113,23 +76,40 @@ fn holds(path: &Path, content: impl Read, mode: u32) -> io::Result<bool> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
-    #[test]
-    fn a_file_is_rewritten_exactly_when_it_differs() {
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("file");
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut present = None;
-        for _ in 0..60 {
-            let mut bytes = vec![7; random.choice([0, 1, 65_535, 65_536, 131_073]).unwrap()];
-            if let Some(last) = bytes.last_mut() {
-                *last = random.u8(..2);
+    /// Lengths around those of a piece, with a last byte that may differ.
+    fn content() -> impl Strategy<Value = (usize, u8)> {
+        (select(vec![0, 1, 65_535, 65_536, 131_073]), 0..2u8)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 6,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_file_is_rewritten_exactly_when_it_differs(all in prop::collection::vec(content(), 10)) {
+            let dir = tempfile::tempdir().unwrap();
+            let path = dir.path().join("file");
+            let mut present = None;
+            for (length, end) in all {
+                let mut bytes = vec![7; length];
+                if let Some(last) = bytes.last_mut() {
+                    *last = end;
+                }
+                prop_assert_eq!(private(&path, &bytes).unwrap(), present.as_ref() != Some(&bytes));
+                prop_assert!(fs::read(&path).unwrap() == bytes);
+                present = Some(bytes);
             }
-            assert_eq!(private(&path, &bytes).unwrap(), present.as_ref() != Some(&bytes));
-            assert!(fs::read(&path).unwrap() == bytes);
-            present = Some(bytes);
+            prop_assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
         }
-        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
     }
 }

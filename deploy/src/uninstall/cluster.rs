@@ -2,12 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use kube::api::ListParams;
+use anyhow::{Context, Result, ensure};
+use ferrule_k8s::Client;
 use serde_json::{Value, json};
-
-use super::Uninstall;
-use crate::api::{self, Api};
 
 const LABEL: &str = "app.kubernetes.io/name";
 const WORKER: &str = "ferrule-uninstall-node";
@@ -15,61 +12,60 @@ const WORKER: &str = "ferrule-uninstall-node";
 const ROUND_LIMIT: Duration = Duration::from_secs(140);
 const POLL: Duration = Duration::from_secs(1);
 
-struct Cluster {
-    api: Api,
-    pods: String,
-}
-
-pub(super) async fn uninstall(options: &Uninstall) -> Result<()> {
-    let namespace = &options.namespace;
-    ensure!(
-        namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'),
-        "--namespace {namespace:?} is no namespace's name"
-    );
-    let api = Api::from_environment(options.api_server.as_deref()).await?;
-    let cluster = Cluster { api, pods: format!("/api/v1/namespaces/{namespace}/pods") };
-    let installers = cluster.list("ferrule").await?;
-    // A pod that was never scheduled has installed nothing.
-    let installers: Vec<_> =
-        installers.into_iter().filter(|pod| pod["spec"]["nodeName"].is_string()).collect();
-    if installers.is_empty() {
-        eprintln!("no node runs the ferrule DaemonSet in {namespace}");
-        return Ok(());
-    }
-
-    let mut arguments = vec!["uninstall"];
-    arguments.extend(options.force.then_some("--force"));
-    // So that one node's refusal leaves every node as it was.
-    if options.dry_run || installers.len() > 1 {
-        let rehearsal = [&arguments[..], &["--dry-run"]].concat();
-        cluster.round(&installers, &rehearsal).await.context("no node was changed")?;
-    }
-    if !options.dry_run {
-        cluster.round(&installers, &arguments).await?;
-    }
-    Ok(())
+pub(super) struct Cluster {
+    api: Client,
+    /// The DaemonSet's.
+    namespace: String,
 }
 
 impl Cluster {
+    pub(super) async fn connect(api_server: Option<&str>, namespace: String) -> Result<Self> {
+        ensure!(
+            namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'),
+            "--namespace {namespace:?} is no namespace's name"
+        );
+        Ok(Self { api: Client::from_environment(api_server).await?, namespace })
+    }
+
+    pub(super) async fn uninstall(&self, force: bool, dry_run: bool) -> Result<()> {
+        let mut installers = self.list("ferrule").await?;
+        // A pod that was never scheduled has installed nothing.
+        installers.retain(|pod| pod["spec"]["nodeName"].is_string());
+        if installers.is_empty() {
+            eprintln!("no node runs the ferrule DaemonSet in {}", self.namespace);
+            return Ok(());
+        }
+
+        let mut arguments = vec!["uninstall"];
+        arguments.extend(force.then_some("--force"));
+        // So that one node's refusal leaves every node as it was.
+        if dry_run || installers.len() > 1 {
+            let rehearsal = [&arguments[..], &["--dry-run"]].concat();
+            self.round(&installers, &rehearsal).await.context("no node was changed")?;
+        }
+        if !dry_run {
+            self.round(&installers, &arguments).await?;
+        }
+        Ok(())
+    }
+
     async fn list(&self, name: &str) -> Result<Vec<Value>> {
-        let pods = self.api.list(&self.pods, named(name), |_| true).await;
-        pods.map_err(|error| anyhow!("cannot list pods: {}", api::cause(&error)))
+        self.api.labelled_pods(&self.namespace, &named(name)).await.context("cannot list pods")
     }
 
     /// Runs `ferrule` beside each installer, and fails unless it succeeds on every node.
     async fn round(&self, installers: &[Value], arguments: &[&str]) -> Result<()> {
         let outcome = self.run_workers(installers, arguments).await;
-        let cleared = self.api.delete_all(&self.pods, &named(WORKER)).await;
-        outcome.and(cleared.map_err(|error| anyhow!("cannot delete pods: {}", api::cause(&error))))
+        let cleared = self.api.delete_pods(&self.namespace, &named(WORKER)).await;
+        outcome.and(cleared.context("cannot delete pods"))
     }
 
     async fn run_workers(&self, installers: &[Value], arguments: &[&str]) -> Result<()> {
         // An earlier round's pods may linger, so ours are told by their UIDs.
         let mut waiting = Vec::new();
         for installer in installers {
-            let created = self.api.create(&self.pods, &worker(installer, arguments)).await;
-            let pod =
-                created.map_err(|error| anyhow!("cannot start a pod: {}", api::cause(&error)))?;
+            let created = self.api.create_pod(&self.namespace, worker(installer, arguments)).await;
+            let pod = created.context("cannot start a pod")?;
             waiting
                 .push((pod["metadata"]["uid"].clone(), text(&pod["spec"]["nodeName"]).to_owned()));
         }
@@ -138,8 +134,8 @@ fn outcome(status: &Value) -> Option<Result<(), &str>> {
     }
 }
 
-fn named(name: &str) -> ListParams {
-    ListParams::default().labels(&format!("{LABEL}={name}"))
+fn named(name: &str) -> String {
+    format!("{LABEL}={name}")
 }
 
 fn text(value: &Value) -> &str {

@@ -8,11 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
+use self::cluster::Cluster;
 use self::plan::Plan;
-use crate::block_on;
-use crate::cli::printable;
-use crate::install::UninstallLock;
-use crate::node::{Node, NodeArgs, PRIMARY_IFNAME, owner, pod_name};
+use crate::node::lock::UninstallLock;
+use crate::node::records::owner_of;
+use crate::node::{Node, NodeArgs};
+use crate::output::printable;
+
+/// What every runtime calls a pod's interface on the cluster network.
+const PRIMARY_IFNAME: &str = "eth0";
 
 #[derive(Debug, Args)]
 pub(crate) struct Uninstall {
@@ -40,9 +44,10 @@ pub(crate) struct Uninstall {
 }
 
 impl Uninstall {
-    pub(crate) fn run(self) -> Result<()> {
+    pub(crate) async fn run(self) -> Result<()> {
         if self.all_nodes {
-            return block_on(cluster::uninstall(&self));
+            let cluster = Cluster::connect(self.api_server.as_deref(), self.namespace).await?;
+            return cluster.uninstall(self.force, self.dry_run).await;
         }
         let node = self.node.open()?;
         Plan::make(&node.paths)?;
@@ -53,7 +58,7 @@ impl Uninstall {
             eprintln!("this node can be uninstalled");
             return Ok(());
         }
-        block_on(hand_back(&node, self.force, &self.crio_socket))
+        hand_back(&node, self.force, &self.crio_socket).await
     }
 }
 
@@ -86,13 +91,12 @@ fn require_no_attachments(node: &Node) -> Result<()> {
     let records = node.records()?;
     let mut lines = Vec::new();
     for sandbox in &records.sandboxes {
-        let owner = owner(pod_name(sandbox), sandbox.container_id.as_str());
+        let owner = owner_of(sandbox);
         let secondary = sandbox.delegates.iter().filter(|it| it.ifname.as_str() != PRIMARY_IFNAME);
         lines.extend(secondary.map(|delegate| format!("{owner}: {delegate}")));
     }
     for device in records.devices.iter().filter(|device| records.sandbox_of(device).is_none()) {
-        let owner = owner(device.pod.clone(), device.container_id.as_str());
-        lines.push(format!("{owner}: sriov's {}", device.ifname));
+        lines.push(format!("{}: sriov's {}", records.owner_of(device), device.ifname));
     }
     if !lines.is_empty() {
         bail!(
@@ -108,7 +112,7 @@ fn require_no_attachments(node: &Node) -> Result<()> {
 async fn release(node: &Node) -> Result<()> {
     let dirs = node.plugin_dirs();
     for sandbox in node.multus.records()? {
-        let owner = owner(pod_name(&sandbox), sandbox.container_id.as_str());
+        let owner = owner_of(&sandbox);
         let had_secondary = sandbox.delegates.iter().any(|it| it.ifname.as_str() != PRIMARY_IFNAME);
         let released = node.multus.release_except(sandbox, PRIMARY_IFNAME, &dirs).await;
         released.with_context(|| format!("cannot release {owner}"))?;
@@ -116,9 +120,10 @@ async fn release(node: &Node) -> Result<()> {
             eprintln!("released the secondary networks of {}", printable(&owner));
         }
     }
-    for device in node.sriov.attachments()? {
-        let owner = owner(device.pod.clone(), device.container_id.as_str());
-        let released = node.sriov.release(&device, &dirs).await;
+    let left = node.records()?;
+    for device in &left.devices {
+        let owner = left.owner_of(device);
+        let released = node.sriov.release(device, &dirs).await;
         released.with_context(|| format!("cannot release {} of {owner}", device.ifname))?;
         eprintln!("released {} of {}", device.ifname, printable(&owner));
     }

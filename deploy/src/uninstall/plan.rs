@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use ferrule_cni::files;
 
-use crate::install::place;
-use crate::node::Settings;
-use crate::node::conf_dir::{self, Config, RETIRED};
+use crate::node::conf_dir::{self, ConfigFile, RETIRED};
 use crate::node::paths::{KUBECONFIG, NODE_NAME, Paths};
+use crate::node::place;
 
 /// In the banner of each of our plugins, and in no one else's.
 const BRAND: &[u8] = b"Ferrule";
@@ -113,9 +112,11 @@ fn is_ours(path: &Path) -> Result<bool> {
     if conf_dir::is_generated(path) {
         return Ok(true);
     }
-    let Some(config) = Config::read(path).ok().filter(Config::is_multus) else { return Ok(false) };
+    let Some(config) = ConfigFile::read(path).ok().filter(ConfigFile::is_multus) else {
+        return Ok(false);
+    };
     ensure!(
-        Settings::of(&config)?.kubeconfig.is_some_and(|file| file.ends_with(KUBECONFIG)),
+        config.multus_config().kubeconfig.is_some_and(|file| file.ends_with(KUBECONFIG)),
         "{} is a multus config that the installer did not write; remove it first",
         path.display()
     );
@@ -124,8 +125,8 @@ fn is_ours(path: &Path) -> Result<bool> {
 
 fn wraps(ours: &Path, primary: &Path) -> bool {
     let same_name = || -> Result<bool> {
-        let name = Config::read(primary)?.network.name;
-        let delegates = Settings::of(&Config::read(ours)?)?.delegates;
+        let name = ConfigFile::read(primary)?.network.name;
+        let delegates = ConfigFile::read(ours)?.multus_config().delegates;
         let wrapped = ferrule_cni::Network::from_json(delegates.first().context("no delegate")?)?;
         Ok(wrapped.name == name)
     };

@@ -1,0 +1,204 @@
+//! The installer: keeps a node's multus config and credential in step with their sources.
+//!
+//! Each pass computes what should be on disk and writes what differs. So a restart, a change of
+//! the primary and a damaged file are all one case.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use ferrule_cni::files;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use super::changes::{Changes, Stop};
+use super::credentials::Credentials;
+use super::state::State;
+use super::template::ConfigTemplate;
+use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
+use crate::node::lock::InstallLock;
+use crate::node::paths::KUBECONFIG;
+use crate::node::place;
+
+/// How long a source may be unreadable. Many installers write their config in place.
+const TORN_LIMIT: Duration = Duration::from_secs(5);
+
+/// What to keep in a node's config folder.
+#[derive(Debug)]
+pub(crate) struct Installer {
+    pub conf_dir: PathBuf,
+    pub source: Source,
+    pub credentials: Credentials,
+    /// Where to answer probes.
+    pub listen: Option<SocketAddr>,
+    pub remove_config_on_exit: bool,
+}
+
+/// Where the multus config comes from.
+#[derive(Debug)]
+pub(crate) enum Source {
+    /// It is generated from the primary's.
+    Primary(ConfigTemplate),
+    /// The user wrote it.
+    File(PathBuf),
+}
+
+/// What one pass remembers for the next.
+#[derive(Default)]
+struct Memory {
+    lock: Option<InstallLock>,
+    has_run: bool,
+    /// The config that we wrote.
+    installed: Option<PathBuf>,
+    unreadable_since: Option<Instant>,
+}
+
+impl Installer {
+    /// Runs until a signal or an error.
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut stop = Stop::listen()?;
+        let source_dir = match &self.source {
+            Source::Primary(template) => &template.primary_dir,
+            Source::File(path) => path.parent().unwrap_or(&self.conf_dir),
+        };
+        let mut changes =
+            Changes::watch(&[&self.conf_dir, source_dir, &self.credentials.service_account_dir]);
+        let (report, reports) = watch::channel(State::Starting);
+        if let Some(address) = self.listen {
+            let listener = TcpListener::bind(address).await;
+            let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+            // The probes share the installer's thread, so a stuck installer fails them.
+            tokio::spawn(ferrule_http::serve(listener, move |path| reports.borrow().probe(path)));
+        }
+
+        let mut memory = Memory::default();
+        loop {
+            let state = self.pass(&mut memory)?;
+            if report.send_replace(state.clone()) != state {
+                eprintln!("{state}");
+            }
+            tokio::select! {
+                () = changes.next() => {}
+                () = stop.asked() => break,
+            }
+        }
+        if let Some(path) = memory.installed.filter(|_| self.remove_config_on_exit) {
+            files::remove(&path)?;
+        }
+        Ok(())
+    }
+
+    fn pass(&self, memory: &mut Memory) -> Result<State> {
+        if let Some(state) = self.hold_folder(memory)? {
+            return Ok(state);
+        }
+        self.renew_credential()?;
+
+        let displaced = conf_dir::displaced(&self.conf_dir)?;
+        for path in displaced.iter().filter(|path| self.owns(&path.with_extension(""))) {
+            // Writing again would only be undone. A restart tries once, for the setting may be fixed.
+            if memory.has_run {
+                return Ok(State::Displaced(path.clone()));
+            }
+            files::remove(path)?;
+        }
+        memory.has_run = true;
+
+        let source = match (&self.source, &memory.installed) {
+            (Source::Primary(template), Some(path)) if template.once => return self.standing(path),
+            (Source::Primary(template), _) => template.find_primary(),
+            (Source::File(path), _) => ConfigFile::read(path).map(Some),
+        };
+        let source = match source {
+            Ok(source) => source,
+            Err(error) => {
+                let since = memory.unreadable_since.get_or_insert_with(Instant::now);
+                if since.elapsed() > TORN_LIMIT {
+                    return Err(error);
+                }
+                return Ok(State::Unreadable(format!("{error:#}")));
+            }
+        };
+        memory.unreadable_since = None;
+        // Our config stays meanwhile: without it the runtime would take the primary's when it returns.
+        let path = match (&self.source, source) {
+            (Source::Primary(template), None) => {
+                return Ok(State::NoPrimary(template.primary_dir.clone()));
+            }
+            (Source::Primary(template), Some(primary)) => self.generate(template, &primary)?,
+            (Source::File(path), _) => self.copy(path)?,
+        };
+        self.standing(memory.installed.insert(path))
+    }
+
+    /// Takes, keeps or gives up the folder. Gives the reason if it is not ours to write.
+    fn hold_folder(&self, memory: &mut Memory) -> Result<Option<State>> {
+        if InstallLock::is_wanted(&self.conf_dir) {
+            memory.lock = None;
+            return Ok(Some(State::Excluded));
+        }
+        if memory.lock.is_none() {
+            let Some(lock) = InstallLock::try_take(&self.conf_dir)? else {
+                return Ok(Some(State::Excluded));
+            };
+            // An uninstall had the folder. It removes the credential only if it goes through.
+            if memory.has_run && !self.conf_dir.join(KUBECONFIG).exists() {
+                return Ok(Some(State::Uninstalled));
+            }
+            memory.lock = Some(lock);
+        }
+        Ok(None)
+    }
+
+    fn renew_credential(&self) -> Result<()> {
+        let kubeconfig = self.credentials.kubeconfig()?;
+        let path = self.conf_dir.join(KUBECONFIG);
+        files::create_dir(path.parent().unwrap_or(&self.conf_dir), 0o755)?;
+        if place::private(&path, kubeconfig.as_bytes())? {
+            eprintln!("{} has the present token and CA", path.display());
+        }
+        Ok(())
+    }
+
+    fn generate(&self, template: &ConfigTemplate, primary: &ConfigFile) -> Result<PathBuf> {
+        let (name, config) = template.wrap(primary)?;
+        let path = self.conf_dir.join(name);
+        if place::private(&path, format!("{config:#}\n").as_bytes())? {
+            eprintln!("{} wraps {}", path.display(), primary.path.display());
+        }
+        for other in GENERATED.iter().filter(|other| **other != name) {
+            files::remove(&self.conf_dir.join(other))?;
+        }
+        if template.retire_primary && primary.path.extension().is_none_or(|end| end != RETIRED) {
+            fs::rename(&primary.path, primary.path.with_added_extension(RETIRED))
+                .map_err(files::failed("rename", &primary.path))?;
+        }
+        Ok(path)
+    }
+
+    fn copy(&self, source: &Path) -> Result<PathBuf> {
+        let bytes = files::read(source, ferrule_json::MAX_BYTES)?;
+        let bytes = bytes.with_context(|| format!("{} is gone", source.display()))?;
+        let path = self.conf_dir.join(source.file_name().unwrap_or_default());
+        if place::private(&path, &bytes)? {
+            eprintln!("{} is a copy of {}", path.display(), source.display());
+        }
+        Ok(path)
+    }
+
+    fn owns(&self, path: &Path) -> bool {
+        match &self.source {
+            Source::Primary(_) => conf_dir::is_generated(path),
+            Source::File(source) => source.file_name() == path.file_name(),
+        }
+    }
+
+    fn standing(&self, ours: &Path) -> Result<State> {
+        Ok(match conf_dir::list(&self.conf_dir)?.into_iter().next() {
+            Some(first) if first.as_path() < ours => State::Bypassed(first),
+            _ => State::Serving(ours.into()),
+        })
+    }
+}
