@@ -30,9 +30,10 @@ pub(crate) enum Error {
     Broken(String),
     #[error("{file} is not attached: {why}")]
     NotAttached { file: String, why: &'static str },
-    /// Of a record that only its file's name could tell the owner of.
+    /// A Go record's owner is known only from its file's name, and this name tells none.
     #[error("its name is not <container>-<ifname>")]
     NoOwner,
+    /// A record cannot be put into JSON, as when a path in it is not UTF-8.
     #[error(transparent)]
     Unwritable(serde_json::Error),
 
@@ -71,7 +72,7 @@ impl Error {
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::NotYet(_) => true,
-            Self::Kernel { cause, .. } => passes(cause),
+            Self::Kernel { cause, .. } => is_shortage_or_delay(cause),
             Self::Coded(error) => error.code() == Code::TRY_AGAIN,
             Self::About { cause, .. } | Self::Remarked { cause, .. } => cause.is_transient(),
             Self::Both(first, second) => first.is_transient() || second.is_transient(),
@@ -178,8 +179,7 @@ pub(crate) fn is_busy(error: &ferrule_link::Error) -> bool {
     matches!(error.errno(), Some(Errno::AGAIN | Errno::BUSY))
 }
 
-/// Whether the kernel failed for a shortage or a delay.
-fn passes(error: &ferrule_link::Error) -> bool {
+fn is_shortage_or_delay(error: &ferrule_link::Error) -> bool {
     let errno = match error {
         ferrule_link::Error::Reply(_) => return true,
         ferrule_link::Error::System { cause, .. }

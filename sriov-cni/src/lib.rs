@@ -14,7 +14,7 @@
 //! | `verbs` | ADD, DEL, CHECK, GC and STATUS |
 //! | `attachment` | Making and undoing an attachment, in an order that survives a kill |
 //! | `ipam` | Leasing and freeing addresses |
-//! | `device` | All that is asked of the kernel |
+//! | `device` | The VF, its PF and the pod's namespace |
 //! | `context` | What one call needs |
 //! | `store` | Records, allocations and locks on disk |
 //! | `config` | A network's config |

@@ -53,7 +53,7 @@ async fn undo(cx: &Context<'_>, record: &Record, attachment: &Attachment) -> Res
     Ok(())
 }
 
-/// Keeps the record for its addresses alone, so that the next try leaves the device alone.
+/// Keeps the record for its addresses alone, so that the next try does not touch the device.
 fn note_returned(cx: &Context, record: &Record) -> Result<()> {
     if record.is_returned() {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use ferrule_host::{DeviceUse, LinkUses};
 use ferrule_link::{Link, Netns, Vf, VfSetting};
-use ferrule_pci::{Function, is_userspace_driver};
+use ferrule_pci::Function;
 
 use crate::config::options::Described;
 use crate::config::{Config, Selector};
@@ -28,21 +28,18 @@ impl Eligible {
     /// For `deviceID`. Where that names a VF, the device plugin has seen that the host can spare it.
     pub(crate) fn function(cx: &Context, function: &Function) -> Result<Self> {
         let id = Device::Function(function.address());
-        let mut siblings = function.netdevs().step(INSPECT)?;
-        let name = match &siblings[..] {
-            [] => None,
-            [only] => Some(only.clone()),
-            [first, ..] => Some(function.uplink().step(INSPECT)?.unwrap_or_else(|| first.clone())),
-        };
-        let link = match name {
-            Some(name) => {
+        let (link, siblings) = match DeviceUse::read(function).step(INSPECT)? {
+            DeviceUse::OnHost { netdevs: mut siblings } => {
+                let uplink =
+                    if siblings.len() > 1 { function.uplink().step(INSPECT)? } else { None };
+                let name = uplink.unwrap_or_else(|| siblings[0].clone());
                 siblings.retain(|sibling| *sibling != name);
                 let link = cx.host.link_by_name(&name);
-                Some(link.step(format_args!("find {name}, the netdev of {id}"))?)
+                (Some(link.step(format_args!("find {name}, the netdev of {id}"))?), siblings)
             }
-            None => {
-                check_userspace(cx, function, &id)?;
-                None
+            elsewhere => {
+                check_userspace(cx, &id, elsewhere)?;
+                (None, Vec::new())
             }
         };
         let pf = Pf::of(cx, function)?;
@@ -125,16 +122,18 @@ impl Eligible {
 }
 
 /// A function with no netdev is fit only if a userspace driver has it, and no pod that we lost track of.
-fn check_userspace(cx: &Context, function: &Function, device: &Device) -> Result<()> {
+fn check_userspace(cx: &Context, device: &Device, used: DeviceUse) -> Result<()> {
     if let Some(path) = cx.store.allocation(device)?.filter(|path| Netns::open(path).is_ok()) {
         return Err(allocated(device, &path.display().to_string()));
     }
-    match function.driver().step(INSPECT)? {
-        Some(driver) if is_userspace_driver(&driver) => Ok(()),
-        Some(driver) => Err(Error::NotYet(format!(
-            "device {device} (driver {driver}) has no netdev on the host: another namespace has it, or its driver is still starting"
-        ))),
-        None => Err(Error::Config(format!(
+    match used {
+        DeviceUse::Userspace { .. } | DeviceUse::OnHost { .. } => Ok(()),
+        DeviceUse::InNamespace { driver } | DeviceUse::NoNetdev { driver } => {
+            Err(Error::NotYet(format!(
+                "device {device} (driver {driver}) has no netdev on the host: another namespace has it, or its driver is still starting"
+            )))
+        }
+        DeviceUse::Unbound => Err(Error::Config(format!(
             "device {device} has no driver; bind it to its VF driver or to vfio-pci"
         ))),
     }

@@ -1,4 +1,4 @@
-//! All that is asked of the kernel. These modules read records and never write one.
+//! The VF, its PF and the pod's namespace. These modules read records and never write one.
 
 mod announce;
 pub(crate) mod eligibility;
