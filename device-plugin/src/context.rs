@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::allocation::SharedNodes;
 use crate::flags::Flags;
-use crate::holders::RecentAllocations;
+use crate::plan::holders::RecentAllocations;
 
 const DEBUG_VERBOSITY: u32 = 4;
 

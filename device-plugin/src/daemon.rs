@@ -11,15 +11,16 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::allocation::cdi;
+use crate::allocation::device_info::InfoFiles;
 use crate::config::{ConfigFile, Pool};
 use crate::context::{Complaint, Context};
-use crate::holders::Holders;
-use crate::info_files::InfoFiles;
 use crate::kubelet::{Endpoint, Listing};
-use crate::monitoring::{self, Census, Status};
 use crate::node::Node;
+use crate::node::events;
+use crate::plan::holders::Holders;
 use crate::plan::{Obstacle, Plan, Verdict, plan};
-use crate::{cdi, events};
+use crate::status::{self, Census, Status};
 
 /// Lets a burst of events, or a file that is being written, come to its end.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -68,7 +69,7 @@ pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
         prompted: Instant::now(),
     };
     if let Some(address) = flags.listen {
-        monitoring::serve(address, daemon.status.subscribe()).await?;
+        status::serve(address, daemon.status.subscribe()).await?;
     }
     let outcome = tokio::select! {
         outcome = daemon.follow(&mut hangup) => outcome,

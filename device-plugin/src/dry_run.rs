@@ -7,14 +7,15 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use crate::allocation::device_info::InfoFiles;
 use crate::config::{Config, ConfigFile};
 use crate::context::Context;
+use crate::device::Device;
 use crate::flags::Format;
-use crate::holders::Holders;
-use crate::info_files::InfoFiles;
-use crate::monitoring::Census;
-use crate::node::{Device, Node};
+use crate::node::Node;
+use crate::plan::holders::Holders;
 use crate::plan::{Plan, Verdict, plan};
+use crate::status::Census;
 
 const PCI_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/pci-names.txt"));
 

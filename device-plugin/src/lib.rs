@@ -5,22 +5,18 @@
 //! an input may have changed, and the endpoints in `kubelet` pass on the differences.
 
 mod allocation;
-mod cdi;
 mod config;
 mod context;
 mod daemon;
+mod device;
 mod dry_run;
-mod events;
 mod flags;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod holders;
-mod info_files;
 mod kubelet;
-mod monitoring;
 mod node;
 mod plan;
-mod preference;
+mod status;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

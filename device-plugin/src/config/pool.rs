@@ -11,8 +11,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::selector::{self, Selector};
-use crate::node::{Device, Kind};
-use crate::preference::Policy;
+use crate::allocation::preference::Policy;
+use crate::device::{Device, Kind};
 
 const DEFAULT_DAMPING_SECONDS: u16 = 3;
 // Kubernetes' limits on the halves of a resource's name.

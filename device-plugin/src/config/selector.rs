@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::values::{HexId, Slice};
-use crate::node::{Device, Fact, Kind, LinkType, VdpaType};
+use crate::device::{Device, Fact, Kind, LinkType, VdpaType};
 
 /// The keys whose value is a list of alternatives.
 pub(super) const LISTS: [&str; 11] = [

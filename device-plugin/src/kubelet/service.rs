@@ -15,11 +15,11 @@ use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 
 use super::{Listing, Resource, device_list};
+use crate::allocation::preference::{self, Candidate};
 use crate::allocation::{self, Share};
-use crate::node::Device;
+use crate::allocation::{cdi, device_info};
+use crate::device::Device;
 use crate::plan::{Fault, Tenure};
-use crate::preference::{self, Candidate};
-use crate::{cdi, info_files};
 
 /// The kubelet asks once, and a reload may add a policy. With none, the preference is empty.
 pub(super) const OPTIONS: Options =
@@ -178,7 +178,7 @@ impl Resource {
             );
             tenure.device = Arc::new(Device { wiring, ..Device::clone(&tenure.device) });
         }
-        info_files::ensure(&self.context.flags.device_info_dir, &tenure)?;
+        device_info::ensure(&self.context.flags.device_info_dir, &tenure)?;
         Ok(tenure)
     }
 }

@@ -11,8 +11,8 @@ use ferrule_pci::PciAddress;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Device, Fact};
 use crate::context::Complaint;
+use crate::device::{Device, Fact};
 
 const INTEL: u16 = 0x8086;
 /// Asking wakes the card's firmware, and the answer seldom changes.

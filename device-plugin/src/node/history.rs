@@ -8,8 +8,8 @@ use anyhow::Result;
 use ferrule_cni::files;
 use ferrule_pci::{PciAddress, is_userspace_driver};
 
-use super::Carrier;
 use super::scan::Scan;
+use crate::device::Carrier;
 
 /// How long the default route must have gone another way before a device stops being an uplink.
 const UPLINK_HOLD: Duration = Duration::from_secs(600);

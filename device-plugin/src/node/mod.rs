@@ -1,7 +1,7 @@
 //! The node's devices, as far as pools care.
 
 mod ddp;
-mod device;
+pub(crate) mod events;
 mod history;
 mod routes;
 mod scan;
@@ -12,10 +12,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
-pub(crate) use device::{Carrier, Device, Fact, Kind, LinkType, Usage, VdpaType, Wiring};
 
 use crate::config::Config;
 use crate::context::{Complaint, Context};
+use crate::device::{Device, Kind};
 
 /// Reads the node, and remembers what one reading cannot show.
 pub(crate) struct Node {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use ferrule_pci::{Error, Function, PciAddress, Subfunction, Sysfs, Vdpa};
 
-use super::device::Port;
 use super::routes::{DefaultRoutes, with_lowers};
-use super::{Device, Fact, Kind, LinkType, Usage, Wiring};
+use crate::device::{Device, Fact, Kind, LinkType, Port, Usage, Wiring};
 
 const NETWORK_CLASS: u8 = 0x02;
 const ACCELERATOR_CLASS: u8 = 0x12;

@@ -5,6 +5,7 @@
 //! pools. A device therefore changes pool in steps: one plan withdraws it, and a later one offers
 //! it anew once no pod is known to hold it.
 
+pub(crate) mod holders;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{Config, Grants, Pool};
-use crate::holders::{Certainty, Holders};
-use crate::node::{Carrier, Device, Usage};
+use crate::device::{Carrier, Device, Usage};
+use crate::plan::holders::{Certainty, Holders};
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {

@@ -10,8 +10,8 @@ use ferrule_pci::PciAddress;
 use ferrule_pci::device_info::{self, DeviceInfo, Pci, Vdpa, plugin_path};
 
 use crate::config::Config;
-use crate::holders::Holders;
-use crate::node::{Device, Kind};
+use crate::device::{Device, Kind};
+use crate::plan::holders::Holders;
 use crate::plan::{Plan, Tenure};
 
 pub(crate) struct InfoFiles {

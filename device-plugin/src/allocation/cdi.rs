@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 
 use crate::allocation::{Share, SharedNodes};
 use crate::config::Pool;
-use crate::holders::Holders;
+use crate::device::Kind;
 use crate::kubelet::shorten;
-use crate::node::Kind;
 use crate::plan::Plan;
+use crate::plan::holders::Holders;
 
 /// The first that allows `hostPath`, and a name that starts with a digit.
 const VERSION: &str = "0.5.0";

@@ -133,7 +133,7 @@ impl Device {
 }
 
 impl Wiring {
-    pub(super) fn read(function: &Function, classes: Classes<'_>) -> Result<Self, Error> {
+    pub(crate) fn read(function: &Function, classes: Classes<'_>) -> Result<Self, Error> {
         let mut wiring = Self { driver: function.driver()?, ..Self::default() };
         match wiring.driver.as_deref() {
             Some(driver) if is_vfio_driver(driver) => wiring.vfio = function.iommu_group()?,
