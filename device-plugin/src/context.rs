@@ -57,10 +57,10 @@ impl Context {
 
 /// Logs a failure that is being retried once, and again only when it changes.
 #[derive(Default)]
-pub(crate) struct Complaint(Option<String>);
+pub(crate) struct LogOnce(Option<String>);
 
-impl Complaint {
-    pub(crate) fn raise(&mut self, log: &Log, text: impl Display) {
+impl LogOnce {
+    pub(crate) fn error(&mut self, log: &Log, text: impl Display) {
         let text = format!("{text:#}");
         if self.0.as_ref() != Some(&text) {
             log.error(&text);
@@ -73,6 +73,6 @@ impl Complaint {
     }
 
     pub(crate) fn check<T>(&mut self, log: &Log, outcome: Result<T, impl Display>) -> Option<T> {
-        outcome.map_err(|error| self.raise(log, error)).inspect(|_| self.clear()).ok()
+        outcome.map_err(|error| self.error(log, error)).inspect(|_| self.clear()).ok()
     }
 }

@@ -14,13 +14,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::allocation::cdi;
 use crate::allocation::device_info::InfoFiles;
 use crate::config::{ConfigFile, Pool};
-use crate::context::{Complaint, Context};
+use crate::context::{Context, LogOnce};
 use crate::kubelet::{Endpoint, Listing};
 use crate::node::Node;
 use crate::node::events;
 use crate::plan::holders::Holders;
-use crate::plan::{Obstacle, Plan, Verdict, plan};
-use crate::status::{self, Census, Status};
+use crate::plan::{Plan, Verdict, WaitReason, plan};
+use crate::status::{self, PoolCounts, Status};
 
 /// Lets a burst of events, or a file that is being written, come to its end.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -41,7 +41,7 @@ struct Daemon {
     specs: Option<cdi::Specs>,
     endpoints: BTreeMap<String, Endpoint>,
     status: watch::Sender<Status>,
-    unwritten: Complaint,
+    unwritten: LogOnce,
     /// When the kubelet was last made to write its checkpoint.
     prompted: Instant,
 }
@@ -65,7 +65,7 @@ pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
         specs: flags.use_cdi.then(|| cdi::Specs::new(&flags.cdi_dir)),
         endpoints: BTreeMap::new(),
         status: watch::Sender::new(Status::default()),
-        unwritten: Complaint::default(),
+        unwritten: LogOnce::default(),
         prompted: Instant::now(),
     };
     if let Some(address) = flags.listen {
@@ -85,7 +85,7 @@ impl Daemon {
     async fn follow(&mut self, hangup: &mut Signal) -> Result<()> {
         let context = self.context.clone();
         let mut files_changed = context.files_changed.subscribe();
-        let mut failure = Complaint::default();
+        let mut failure = LogOnce::default();
         let mut due = self.reconcile().await?;
         loop {
             let only_files = tokio::select! {
@@ -136,8 +136,8 @@ impl Daemon {
         let holders = Holders::read(&self.context, self.plan.unsettled().next().is_some()).await;
 
         // Nothing awaits from here until the listings are replaced, so no allocation comes between.
-        let legacy = |device: &_| self.info_files.legacy(config, device);
-        let next = plan(config, &devices, &holders, &self.plan, &legacy);
+        let previous_pools = |device: &_| self.info_files.previous_pools(config, device);
+        let next = plan(config, &devices, &holders, &self.plan, &previous_pools);
         let last = std::mem::replace(&mut self.plan, next);
         self.write_files(&holders);
         let retired = self.publish();
@@ -146,7 +146,7 @@ impl Daemon {
         self.log_changes(&last);
         join_all(retired.into_iter().map(Endpoint::stop)).await;
 
-        let was_listed = |id| last.tenures.get(id).is_some_and(|tenure| tenure.listed);
+        let was_listed = |id| last.assignments.get(id).is_some_and(|assignment| assignment.listed);
         let poll = |id| if was_listed(id) { WITHDRAWAL } else { poll_period };
         let wait = self
             .plan
@@ -154,7 +154,7 @@ impl Daemon {
             .map(poll)
             .chain(self.plan.damping_ends)
             .fold(rescan, Duration::min);
-        let pools = self.census();
+        let pools = self.counts();
         self.status
             .send_modify(|status| status.count_scan(pools, self.file.config.errors.len(), rescan));
         Ok(Instant::now() + wait)
@@ -163,7 +163,7 @@ impl Daemon {
     /// Has the kubelet write a checkpoint, if only a pod that it no longer lists blocks a device.
     /// With no list to go by, does so slowly: another client's call may have made it drop the pod.
     fn prompt_checkpoint(&mut self, holders: &Holders, period: Duration, slow_period: Duration) {
-        let is_recorded = |(_, obstacle): &(_, _)| matches!(obstacle, Obstacle::RecordedThrough(_));
+        let is_recorded = |(_, reason): &(_, _)| matches!(reason, WaitReason::RecordedThrough(_));
         let since = self.prompted.elapsed();
         let is_due = since >= period
             && self.plan.unsettled().any(|id| holders.doubtful.contains(id))
@@ -187,12 +187,17 @@ impl Daemon {
     /// Gives each pool its listing, and returns the endpoints of those that the config has lost.
     fn publish(&mut self) -> Vec<Endpoint> {
         let mut listings = BTreeMap::<&str, Listing>::new();
-        for (id, tenure) in self.plan.tenures.iter().filter(|(_, tenure)| tenure.listed) {
-            listings.entry(&tenure.pool.resource).or_default().insert(id.clone(), tenure.clone());
+        for (id, assignment) in
+            self.plan.assignments.iter().filter(|(_, assignment)| assignment.listed)
+        {
+            listings
+                .entry(&assignment.pool.resource)
+                .or_default()
+                .insert(id.clone(), assignment.clone());
         }
         // A pool whose devices all wait is served too: only a list makes the kubelet save its state.
         for (pool, _) in
-            self.plan.waiting.values().filter(|(_, obstacle)| *obstacle != Obstacle::Withdrawing)
+            self.plan.waiting.values().filter(|(_, reason)| *reason != WaitReason::Withdrawing)
         {
             listings.entry(&pool.resource).or_default();
         }
@@ -218,8 +223,8 @@ impl Daemon {
     fn log_changes(&self, last: &Plan) {
         let log = &self.context.log;
         let only_waiting =
-            self.plan.waiting.keys().filter(|id| !self.plan.tenures.contains_key(*id));
-        for id in self.plan.tenures.keys().chain(only_waiting) {
+            self.plan.waiting.keys().filter(|id| !self.plan.assignments.contains_key(*id));
+        for id in self.plan.assignments.keys().chain(only_waiting) {
             match (last.verdict(id), self.plan.verdict(id)) {
                 (before, now) if before == now => {}
                 (_, None) => log.debug(format_args!("{id} is in no pool")),
@@ -228,7 +233,9 @@ impl Daemon {
                 }
                 (
                     _,
-                    Some(now @ (Verdict::Healthy(_) | Verdict::Waiting(_, Obstacle::Withdrawing))),
+                    Some(
+                        now @ (Verdict::Healthy(_) | Verdict::Waiting(_, WaitReason::Withdrawing)),
+                    ),
                 ) => {
                     log.debug(format_args!("{id} {now}"));
                 }
@@ -250,10 +257,10 @@ impl Daemon {
         }
     }
 
-    fn census(&self) -> BTreeMap<String, Census> {
-        let mut pools = Census::of(&self.file.config, &self.plan);
-        for (name, census) in &mut pools {
-            census.served = self.endpoints.get(name).map(|endpoint| endpoint.resource.clone());
+    fn counts(&self) -> BTreeMap<String, PoolCounts> {
+        let mut pools = PoolCounts::of(&self.file.config, &self.plan);
+        for (name, counts) in &mut pools {
+            counts.served = self.endpoints.get(name).map(|endpoint| endpoint.resource.clone());
         }
         pools
     }

@@ -15,7 +15,7 @@ use crate::flags::Format;
 use crate::node::Node;
 use crate::plan::holders::Holders;
 use crate::plan::{Plan, Verdict, plan};
-use crate::status::Census;
+use crate::status::PoolCounts;
 
 const PCI_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/pci-names.txt"));
 
@@ -59,13 +59,13 @@ pub(crate) async fn run(context: &Arc<Context>, format: Format) -> Result<()> {
     let info_files = InfoFiles::open(&context.flags.device_info_dir)?;
     let holders = Holders::read(context, false).await;
     let plan = plan(config, &devices, &holders, &Plan::default(), &|device| {
-        info_files.legacy(config, device)
+        info_files.previous_pools(config, device)
     });
 
     let names: HashMap<_, _> = PCI_NAMES.lines().filter_map(|line| line.split_once(' ')).collect();
-    let census = Census::of(config, &plan);
+    let counts = PoolCounts::of(config, &plan);
     let pools = config.pools.iter().map(|pool| {
-        let Census { healthy, unhealthy, waiting, .. } = census[&pool.resource];
+        let PoolCounts { healthy, unhealthy, waiting, .. } = counts[&pool.resource];
         PoolRow { resource: &pool.resource, healthy, unhealthy, waiting }
     });
     let report = Report {
@@ -107,8 +107,8 @@ impl<'a> DeviceRow<'a> {
             Some(Verdict::Unhealthy(resource, fault)) => {
                 ("unhealthy", Some(resource), Some(fault.to_string()))
             }
-            Some(Verdict::Waiting(resource, obstacle)) => {
-                ("waiting", Some(resource), Some(obstacle.to_string()))
+            Some(Verdict::Waiting(resource, reason)) => {
+                ("waiting", Some(resource), Some(reason.to_string()))
             }
             None => ("excluded", None, Some(exclusion(config, device))),
         };

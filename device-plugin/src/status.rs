@@ -30,7 +30,7 @@ const SCAN_GRACE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(crate) struct Status {
-    pub pools: BTreeMap<String, Census>,
+    pub pools: BTreeMap<String, PoolCounts>,
     bad_pools: usize,
     scans: u64,
     reloads: u64,
@@ -42,20 +42,24 @@ pub(crate) struct Status {
 
 /// How one pool's devices stand.
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct PoolCounts {
     pub healthy: u64,
     pub unhealthy: u64,
     pub waiting: u64,
     pub served: Option<Arc<Resource>>,
 }
 
-impl Census {
+impl PoolCounts {
     pub(crate) fn of(config: &Config, plan: &Plan) -> BTreeMap<String, Self> {
         let mut pools: BTreeMap<_, _> =
             config.pools.iter().map(|pool| (pool.resource.clone(), Self::default())).collect();
-        for tenure in plan.tenures.values().filter(|tenure| tenure.listed) {
-            let census = pools.entry(tenure.pool.resource.clone()).or_default();
-            *if tenure.fault.is_none() { &mut census.healthy } else { &mut census.unhealthy } += 1;
+        for assignment in plan.assignments.values().filter(|assignment| assignment.listed) {
+            let counts = pools.entry(assignment.pool.resource.clone()).or_default();
+            *if assignment.fault.is_none() {
+                &mut counts.healthy
+            } else {
+                &mut counts.unhealthy
+            } += 1;
         }
         for (pool, _) in plan.waiting.values() {
             pools.entry(pool.resource.clone()).or_default().waiting += 1;
@@ -75,7 +79,7 @@ impl Census {
 impl Status {
     pub(crate) fn count_scan(
         &mut self,
-        pools: BTreeMap<String, Census>,
+        pools: BTreeMap<String, PoolCounts>,
         bad_pools: usize,
         period: Duration,
     ) {
@@ -113,7 +117,7 @@ impl Status {
 
     fn metrics(&self) -> String {
         // A resource's name has no character that a label would need to escape.
-        let by_pool = |more: &str, value: fn(&Census) -> u64| -> Vec<_> {
+        let by_pool = |more: &str, value: fn(&PoolCounts) -> u64| -> Vec<_> {
             self.pools
                 .iter()
                 .map(|(name, pool)| (format!("{{resource=\"{name}\"{more}}}"), value(pool)))

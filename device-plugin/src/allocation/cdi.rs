@@ -85,12 +85,12 @@ impl Specs {
         shared: SharedNodes,
     ) -> Result<()> {
         let mut specs = BTreeMap::<PathBuf, Spec>::new();
-        for (id, tenure) in &plan.tenures {
-            let share = Share::of(tenure, shared);
+        for (id, assignment) in &plan.assignments {
+            let share = Share::of(assignment, shared);
             if !share.nodes.is_empty() {
                 let (kind, name) = (
-                    kind(&tenure.pool),
-                    tenure.pool.resource.rsplit('/').next().unwrap_or_default(),
+                    kind(&assignment.pool),
+                    assignment.pool.resource.rsplit('/').next().unwrap_or_default(),
                 );
                 // Upstream's name, so that its spec is replaced.
                 let path = self.dir.join(format!("{}{name}.yaml", file_prefix(&kind)));
@@ -100,7 +100,7 @@ impl Specs {
         }
         // A pod got it from an earlier process, through a pool that no longer has it. Only the
         // spec still tells which nodes it brought.
-        let is_inherited = |id: &str| !plan.tenures.contains_key(id) && holders.may_hold(id);
+        let is_inherited = |id: &str| !plan.assignments.contains_key(id) && holders.may_hold(id);
 
         for path in self.written.iter().filter(|path| !specs.contains_key(*path)) {
             prune(path, &is_inherited)?;

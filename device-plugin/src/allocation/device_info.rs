@@ -12,7 +12,7 @@ use ferrule_pci::device_info::{self, DeviceInfo, Pci, Vdpa, plugin_path};
 use crate::config::Config;
 use crate::device::{Device, Kind};
 use crate::plan::holders::Holders;
-use crate::plan::{Plan, Tenure};
+use crate::plan::{Assignment, Plan};
 
 pub(crate) struct InfoFiles {
     dir: PathBuf,
@@ -33,7 +33,7 @@ impl InfoFiles {
 
     /// The resources that an earlier process offered the device through. One that the config no
     /// longer has goes by its file's name.
-    pub(crate) fn legacy(&self, config: &Config, device: &Device) -> Vec<String> {
+    pub(crate) fn previous_pools(&self, config: &Config, device: &Device) -> Vec<String> {
         let files = self.inherited.get(&device.address()).filter(|_| device.kind == Kind::Net);
         let resource = |path: &PathBuf| {
             let known = resource_of(&self.dir, config, &device.id, path);
@@ -43,10 +43,13 @@ impl InfoFiles {
     }
 
     pub(crate) fn sync(&mut self, config: &Config, plan: &Plan, holders: &Holders) -> Result<()> {
-        let tenures = plan.tenures.iter().filter(|(_, tenure)| tenure.device.kind == Kind::Net);
-        let wanted: BTreeMap<_, _> = tenures
+        let assignments =
+            plan.assignments.iter().filter(|(_, assignment)| assignment.device.kind == Kind::Net);
+        let wanted: BTreeMap<_, _> = assignments
             .clone()
-            .map(|(id, tenure)| (id.clone(), plugin_path(&self.dir, &tenure.pool.resource, id)))
+            .map(|(id, assignment)| {
+                (id.clone(), plugin_path(&self.dir, &assignment.pool.resource, id))
+            })
             .collect();
         let mut obsolete: Vec<_> = self
             .written
@@ -71,9 +74,9 @@ impl InfoFiles {
         self.written = wanted;
 
         let removed = obsolete.iter().map(|path| Ok(files::remove(path)?));
-        let written = tenures
-            .filter(|(_, tenure)| tenure.listed)
-            .map(|(_, tenure)| ensure(&self.dir, tenure));
+        let written = assignments
+            .filter(|(_, assignment)| assignment.listed)
+            .map(|(_, assignment)| ensure(&self.dir, assignment));
         // One failure must not keep the other files from being right.
         removed.chain(written).reduce(Result::and).unwrap_or(Ok(()))
     }
@@ -88,8 +91,8 @@ fn resource_of<'a>(dir: &Path, config: &'a Config, id: &str, path: &Path) -> Opt
 }
 
 /// Writes a network device's file, unless it is right already.
-pub(crate) fn ensure(dir: &Path, tenure: &Tenure) -> Result<()> {
-    let Tenure { pool, device, grants, .. } = tenure;
+pub(crate) fn ensure(dir: &Path, assignment: &Assignment) -> Result<()> {
+    let Assignment { pool, device, grants, .. } = assignment;
     if device.kind != Kind::Net {
         return Ok(());
     }

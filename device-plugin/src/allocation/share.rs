@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ferrule_kubelet::device_plugin::{ContainerAllocation, DeviceNode};
 
-use crate::plan::Tenure;
+use crate::plan::Assignment;
 
 /// Which of the device nodes that belong to no one device this machine has.
 #[derive(Debug, Clone, Copy, Default)]
@@ -21,8 +21,8 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    pub(crate) fn of(tenure: &Tenure, shared: SharedNodes) -> Self {
-        let Tenure { pool, device, grants, .. } = tenure;
+    pub(crate) fn of(assignment: &Assignment, shared: SharedNodes) -> Self {
+        let Assignment { pool, device, grants, .. } = assignment;
         let mut share = Self::default();
         share.describe("generic", "deviceID", &device.id);
         share.sections.extend(pool.additional_info(device.address()).map(|pairs| ("extra", pairs)));

@@ -14,10 +14,10 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 use crate::context::Context;
-use crate::plan::Tenure;
+use crate::plan::Assignment;
 
 /// A pool's listed devices, by id.
-pub(crate) type Listing = BTreeMap<String, Tenure>;
+pub(crate) type Listing = BTreeMap<String, Assignment>;
 
 /// One resource, as its gRPC calls and its metrics see it.
 pub(crate) struct Resource {
@@ -86,11 +86,11 @@ impl Endpoint {
     }
 }
 
-fn advertise(tenure: &Tenure) -> Device {
-    let node = tenure.device.numa_node.filter(|_| !tenure.pool.exclude_topology);
+fn advertise(assignment: &Assignment) -> Device {
+    let node = assignment.device.numa_node.filter(|_| !assignment.pool.exclude_topology);
     Device {
-        id: tenure.device.id.clone(),
-        health: if tenure.fault.is_none() { HEALTHY } else { UNHEALTHY }.into(),
+        id: assignment.device.id.clone(),
+        health: if assignment.fault.is_none() { HEALTHY } else { UNHEALTHY }.into(),
         topology: node.map(|id| Topology { nodes: vec![NumaNode { id: id.into() }] }),
     }
 }

@@ -25,11 +25,11 @@ use super::authority::Connection;
 use super::service::{OPTIONS, Service};
 use super::socket::SocketFile;
 use super::{Resource, shorten};
-use crate::context::Complaint;
+use crate::context::LogOnce;
 use crate::flags::Registration;
 
 /// How long the kubelet may stay silent before the handshake starts over.
-const PATIENCE: Duration = Duration::from_secs(10);
+const KUBELET_DEADLINE: Duration = Duration::from_secs(10);
 /// Lets the kubelet see the old socket go before it sees the new one.
 const PAUSE: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -86,7 +86,7 @@ impl Address {
 
 pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receiver<()>) {
     let log = &resource.context.log;
-    let mut complaint = Complaint::default();
+    let mut failure = LogOnce::default();
     let mut backoff = PAUSE;
     // A starting process takes over. Were a running one to take back, two would never settle.
     let mut takes_over = true;
@@ -95,23 +95,23 @@ pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receive
         let loss = if !takes_over && UnixStream::connect(&address.path).await.is_ok() {
             Some(Loss::Failure(format!("another process serves {}", address.path.display())))
         } else {
-            serve(&resource, &address, &mut complaint, &mut stop).await
+            serve(&resource, &address, &mut failure, &mut stop).await
         };
         takes_over = false;
         let pause = match loss {
             None => return,
             Some(Loss::Routine(cause)) => {
                 log.info(format_args!("{}: {cause}; registering again", resource.name));
-                complaint.clear();
+                failure.clear();
                 backoff = PAUSE;
                 PAUSE
             }
             Some(Loss::Failure(cause)) => {
-                complaint.raise(log, format_args!("{}: {cause}; retrying", resource.name));
+                failure.error(log, format_args!("{}: {cause}; retrying", resource.name));
                 REDIAL
             }
             Some(Loss::Refusal(reason)) => {
-                complaint.raise(
+                failure.error(
                     log,
                     format_args!("{}: the kubelet refused it: {reason}; retrying", resource.name),
                 );
@@ -130,7 +130,7 @@ pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receive
 async fn serve(
     resource: &Arc<Resource>,
     address: &Address,
-    complaint: &mut Complaint,
+    failure: &mut LogOnce,
     stop: &mut oneshot::Receiver<()>,
 ) -> Option<Loss> {
     let (file, listener) = match SocketFile::bind(&address.path) {
@@ -162,7 +162,7 @@ async fn serve(
 
     let loss = tokio::select! {
         _ = stop => None,
-        loss = supervise(resource, address, &file, answer, complaint) => Some(loss),
+        loss = supervise(resource, address, &file, answer, failure) => Some(loss),
     };
     // The kubelet keys its clients by resource: an old stream that ended late would end the new one.
     drop(open);
@@ -176,7 +176,7 @@ async fn supervise(
     address: &Address,
     file: &SocketFile,
     mut answer: watch::Receiver<Option<String>>,
-    complaint: &mut Complaint,
+    failure: &mut LogOnce,
 ) -> Loss {
     let context = &resource.context;
     let mut streams = resource.streams.subscribe();
@@ -192,13 +192,13 @@ async fn supervise(
             return Loss::Refusal(refusal.clone());
         }
         if must_call {
-            match timeout(PATIENCE, register(resource, &address.file_name)).await {
+            match timeout(KUBELET_DEADLINE, register(resource, &address.file_name)).await {
                 Ok(Ok(Ok(()))) => (must_call, last_heard) = (false, Instant::now()),
                 Ok(Ok(Err(status))) => {
                     return Loss::Refusal(status.message().into());
                 }
-                Ok(Err(error)) => complaint
-                    .raise(&context.log, format_args!("{}: {error}; retrying", resource.name)),
+                Ok(Err(error)) => failure
+                    .error(&context.log, format_args!("{}: {error}; retrying", resource.name)),
                 Err(_) => {
                     return Loss::Failure("the kubelet did not answer its registration".into());
                 }
@@ -212,14 +212,14 @@ async fn supervise(
                     resource.name,
                     address.path.display()
                 ));
-                complaint.clear();
+                failure.clear();
             }
             (true, false) if address.is_direct => return Loss::Routine("the kubelet hung up"),
             // A kubelet that starts finds the socket by itself.
             (true, false) => {
                 context.log.info(format_args!("{}: the kubelet hung up", resource.name))
             }
-            (false, false) if !must_call && last_heard.elapsed() >= PATIENCE => {
+            (false, false) if !must_call && last_heard.elapsed() >= KUBELET_DEADLINE => {
                 return Loss::Failure(unanswered(&address.host_path));
             }
             _ => {}

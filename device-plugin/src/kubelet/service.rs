@@ -19,7 +19,7 @@ use crate::allocation::preference::{self, Candidate};
 use crate::allocation::{self, Share};
 use crate::allocation::{cdi, device_info};
 use crate::device::Device;
-use crate::plan::{Fault, Tenure};
+use crate::plan::{Assignment, Fault};
 
 /// The kubelet asks once, and a reload may add a policy. With none, the preference is empty.
 pub(super) const OPTIONS: Options =
@@ -114,13 +114,13 @@ impl DevicePlugin for Service {
 }
 
 fn prefer(listing: &Listing, wish: &ContainerPreference) -> DeviceIds {
-    let Some(policy) = listing.values().next().and_then(|tenure| tenure.pool.policy) else {
+    let Some(policy) = listing.values().next().and_then(|assignment| assignment.pool.policy) else {
         return DeviceIds::default();
     };
     let required: BTreeSet<_> = wish.must_include.iter().collect();
     let ids: BTreeSet<_> = wish.available.iter().chain(&wish.must_include).collect();
     let candidate = |id: &String| {
-        let Tenure { pool, device, fault, .. } = listing.get(id)?;
+        let Assignment { pool, device, fault, .. } = listing.get(id)?;
         let required = required.contains(id);
         (required || fault.is_none()).then(|| Candidate {
             id: &device.id,
@@ -141,15 +141,15 @@ impl Resource {
         let shared = context.shared_nodes();
         let (mut shares, mut pool) = (Vec::new(), None);
         for id in ids {
-            let tenure = self.prepare(id).with_context(|| id.clone())?;
-            if tenure.grants.vhost_net && !shared.vhost_net {
+            let assignment = self.prepare(id).with_context(|| id.clone())?;
+            if assignment.grants.vhost_net && !shared.vhost_net {
                 context.log.warning(format_args!(
                     "{}: needVhostNet is set, but /dev/vhost-net or /dev/net/tun is missing",
                     self.name
                 ));
             }
-            shares.push((id.as_str(), Share::of(&tenure, shared)));
-            pool = Some(tenure.pool);
+            shares.push((id.as_str(), Share::of(&assignment, shared)));
+            pool = Some(assignment.pool);
         }
         let mut allocation = allocation::for_container(&self.name, &shares);
         if let Some(pool) = pool.filter(|_| context.flags.use_cdi) {
@@ -162,23 +162,23 @@ impl Resource {
     }
 
     /// The device as it is at this moment, with its device-info file in place.
-    fn prepare(&self, id: &str) -> Result<Tenure> {
-        let mut tenure =
+    fn prepare(&self, id: &str) -> Result<Assignment> {
+        let mut assignment =
             self.listing.borrow().get(id).cloned().context("it is not in this pool")?;
         // A refusal fails the pod for good, which a carrier that has just dropped does not justify.
-        if let Some(fault) = tenure.fault.as_ref().filter(|&fault| *fault != Fault::NoCarrier) {
+        if let Some(fault) = assignment.fault.as_ref().filter(|&fault| *fault != Fault::NoCarrier) {
             bail!("{fault}");
         }
-        let wiring = tenure.device.rewire()?;
-        if wiring != tenure.device.wiring {
+        let wiring = assignment.device.rewire()?;
+        if wiring != assignment.device.wiring {
             self.context.rescan.notify_one();
             ensure!(
-                wiring.driver == tenure.device.wiring.driver,
+                wiring.driver == assignment.device.wiring.driver,
                 "it has just been removed or rebound"
             );
-            tenure.device = Arc::new(Device { wiring, ..Device::clone(&tenure.device) });
+            assignment.device = Arc::new(Device { wiring, ..Device::clone(&assignment.device) });
         }
-        device_info::ensure(&self.context.flags.device_info_dir, &tenure)?;
-        Ok(tenure)
+        device_info::ensure(&self.context.flags.device_info_dir, &assignment)?;
+        Ok(assignment)
     }
 }

@@ -11,7 +11,7 @@ use ferrule_pci::PciAddress;
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::context::Complaint;
+use crate::context::LogOnce;
 use crate::device::{Device, Fact};
 
 const INTEL: u16 = 0x8086;
@@ -23,7 +23,7 @@ const NO_PROFILE: i32 = 8;
 
 #[derive(Default)]
 pub(super) struct Profiles {
-    by_pf: HashMap<PciAddress, (Instant, Fact<String>, Complaint)>,
+    by_pf: HashMap<PciAddress, (Instant, Fact<String>, LogOnce)>,
 }
 
 impl Profiles {
@@ -32,12 +32,12 @@ impl Profiles {
             return Fact::Absent;
         }
         let (pf, now) = (device.pf_address(), Instant::now());
-        let (stale_at, profile, complaint) =
-            self.by_pf.entry(pf).or_insert_with(|| (now, Fact::Hidden, Complaint::default()));
+        let (stale_at, profile, failure) =
+            self.by_pf.entry(pf).or_insert_with(|| (now, Fact::Hidden, LogOnce::default()));
         if *stale_at <= now {
             let read =
                 read(pf).await.with_context(|| format!("cannot read the DDP profile of {pf}"));
-            *profile = complaint
+            *profile = failure
                 .check(log, read)
                 .map_or(Fact::Hidden, |name| name.map_or(Fact::Absent, Fact::Is));
             *stale_at = now + MAX_AGE;

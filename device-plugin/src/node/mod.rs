@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result, ensure};
 
 use crate::config::Config;
-use crate::context::{Complaint, Context};
+use crate::context::{Context, LogOnce};
 use crate::device::{Device, Kind};
 
 /// Reads the node, and remembers what one reading cannot show.
@@ -22,7 +22,7 @@ pub(crate) struct Node {
     context: Arc<Context>,
     history: history::History,
     profiles: ddp::Profiles,
-    unreadable: Complaint,
+    unreadable: LogOnce,
 }
 
 impl Node {
@@ -31,7 +31,7 @@ impl Node {
             context: context.clone(),
             history: history::History::load(&context.flags.device_info_dir),
             profiles: ddp::Profiles::default(),
-            unreadable: Complaint::default(),
+            unreadable: LogOnce::default(),
         }
     }
 

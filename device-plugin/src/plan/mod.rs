@@ -21,15 +21,15 @@ use crate::plan::holders::{Certainty, Holders};
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// By device id: the pool that offers it, or that last did and may still have it in a pod.
-    pub tenures: BTreeMap<String, Tenure>,
+    pub assignments: BTreeMap<String, Assignment>,
     /// By device id: the pool that selects it but may not offer it yet.
-    pub waiting: BTreeMap<String, (Arc<Pool>, Obstacle)>,
+    pub waiting: BTreeMap<String, (Arc<Pool>, WaitReason)>,
     /// How soon a change of carrier will have lasted long enough to count.
     pub damping_ends: Option<Duration>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Tenure {
+pub(crate) struct Assignment {
     pub pool: Arc<Pool>,
     pub device: Arc<Device>,
     pub grants: Grants,
@@ -47,7 +47,7 @@ pub(crate) enum Fault {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Obstacle {
+pub(crate) enum WaitReason {
     Withdrawing,
     HeldThrough(String),
     /// The same, on the word of the checkpoint alone.
@@ -57,20 +57,22 @@ pub(crate) enum Obstacle {
 }
 
 /// For a device, the resources that offered it before this process started.
-pub(crate) type Legacy<'a> = &'a dyn Fn(&Device) -> Vec<String>;
+pub(crate) type PreviousPools<'a> = &'a dyn Fn(&Device) -> Vec<String>;
 
 pub(crate) fn plan(
     config: &Config,
     devices: &[Arc<Device>],
     holders: &Holders,
     last: &Plan,
-    legacy: Legacy,
+    previous_pools: PreviousPools,
 ) -> Plan {
     let mut plan = Plan::default();
     for device in devices {
-        let tenure = last.tenures.get(&device.id);
-        let former =
-            tenure.map_or_else(|| legacy(device), |tenure| vec![tenure.pool.resource.clone()]);
+        let assignment = last.assignments.get(&device.id);
+        let former = assignment.map_or_else(
+            || previous_pools(device),
+            |assignment| vec![assignment.pool.resource.clone()],
+        );
         let holding = holders.of(&device.id);
         let choice = config.pools.iter().find_map(|pool| {
             let incumbent = former.contains(&pool.resource) || holding.contains(&pool.resource);
@@ -78,52 +80,57 @@ pub(crate) fn plan(
         });
         let Some((pool, selector)) = choice else { continue };
 
-        let listed = tenure.filter(|tenure| tenure.listed);
-        let obstacle = match listed {
-            Some(tenure) if tenure.pool.resource == pool.resource => None,
-            Some(_) => Some(Obstacle::Withdrawing),
-            None => obstacle(pool, device, holders, &former),
+        let listed = assignment.filter(|assignment| assignment.listed);
+        let reason = match listed {
+            Some(assignment) if assignment.pool.resource == pool.resource => None,
+            Some(_) => Some(WaitReason::Withdrawing),
+            None => wait_reason(pool, device, holders, &former),
         };
-        if let Some(obstacle) = obstacle {
-            plan.waiting.insert(device.id.clone(), (pool.clone(), obstacle));
+        if let Some(reason) = reason {
+            plan.waiting.insert(device.id.clone(), (pool.clone(), reason));
             continue;
         }
         let fault =
             fault(pool, device, holders).or_else(|| plan.carrier_fault(pool, device, listed));
-        let tenure = Tenure {
+        let assignment = Assignment {
             pool: pool.clone(),
             device: device.clone(),
             grants: selector.grants(),
             listed: true,
             fault,
         };
-        plan.tenures.insert(device.id.clone(), tenure);
+        plan.assignments.insert(device.id.clone(), assignment);
     }
 
-    for (id, tenure) in &last.tenures {
-        let may_be_held = tenure.listed
+    for (id, assignment) in &last.assignments {
+        let may_be_held = assignment.listed
             || plan.waiting.contains_key(id)
-            || holders.of(id).contains(&tenure.pool.resource)
+            || holders.of(id).contains(&assignment.pool.resource)
             || matches!(holders.certainty, Certainty::Unknown(_));
-        if may_be_held && !plan.tenures.contains_key(id) {
-            plan.tenures
-                .insert(id.clone(), Tenure { listed: false, fault: None, ..tenure.clone() });
+        if may_be_held && !plan.assignments.contains_key(id) {
+            plan.assignments.insert(
+                id.clone(),
+                Assignment { listed: false, fault: None, ..assignment.clone() },
+            );
         }
     }
     plan
 }
 
 /// Why `pool` may not begin to offer a device that no pool lists.
-fn obstacle(
+fn wait_reason(
     pool: &Pool,
     device: &Device,
     holders: &Holders,
     former: &[String],
-) -> Option<Obstacle> {
+) -> Option<WaitReason> {
     let holding = holders.of(&device.id);
     if let Some(other) = holding.iter().find(|&resource| *resource != pool.resource) {
-        let held =
-            if holders.checkpoint_only { Obstacle::RecordedThrough } else { Obstacle::HeldThrough };
+        let held = if holders.checkpoint_only {
+            WaitReason::RecordedThrough
+        } else {
+            WaitReason::HeldThrough
+        };
         return Some(held(other.clone()));
     }
     if !holding.is_empty() || former.contains(&pool.resource) {
@@ -133,9 +140,9 @@ fn obstacle(
     let in_use = device.usage.is_handed_out() && !pool.ignore_busy;
     match &holders.certainty {
         Certainty::Unknown(cause) if moves || in_use => {
-            Some(Obstacle::HoldersUnknown(cause.clone()))
+            Some(WaitReason::HoldersUnknown(cause.clone()))
         }
-        _ if moves && in_use => Some(Obstacle::InUse(device.usage.clone())),
+        _ if moves && in_use => Some(WaitReason::InUse(device.usage.clone())),
         _ => None,
     }
 }
@@ -159,10 +166,10 @@ impl Plan {
         &mut self,
         pool: &Pool,
         device: &Device,
-        listed: Option<&Tenure>,
+        listed: Option<&Assignment>,
     ) -> Option<Fault> {
         let (damping, Carrier { up, steady_for }) = pool.carrier_damping.zip(device.carrier)?;
-        let was_up = listed.map_or(up, |tenure| tenure.fault != Some(Fault::NoCarrier));
+        let was_up = listed.map_or(up, |assignment| assignment.fault != Some(Fault::NoCarrier));
         let left = damping.saturating_sub(steady_for);
         let is_damped = up != was_up && !left.is_zero();
         if is_damped {
@@ -174,19 +181,20 @@ impl Plan {
 
     /// The devices whose fate depends on a pod that may go away.
     pub(crate) fn unsettled(&self) -> impl Iterator<Item = &String> {
-        let withdrawn = self.tenures.iter().filter(|(_, tenure)| !tenure.listed).map(|(id, _)| id);
+        let withdrawn =
+            self.assignments.iter().filter(|(_, assignment)| !assignment.listed).map(|(id, _)| id);
         withdrawn.chain(self.waiting.keys())
     }
 
     /// What became of a device, in words; `None` if no pool selects it.
     pub(crate) fn verdict(&self, id: &str) -> Option<Verdict<'_>> {
-        if let Some((pool, obstacle)) = self.waiting.get(id) {
-            return Some(Verdict::Waiting(&pool.resource, obstacle));
+        if let Some((pool, reason)) = self.waiting.get(id) {
+            return Some(Verdict::Waiting(&pool.resource, reason));
         }
-        let tenure = self.tenures.get(id).filter(|tenure| tenure.listed)?;
-        Some(match &tenure.fault {
-            None => Verdict::Healthy(&tenure.pool.resource),
-            Some(fault) => Verdict::Unhealthy(&tenure.pool.resource, fault),
+        let assignment = self.assignments.get(id).filter(|assignment| assignment.listed)?;
+        Some(match &assignment.fault {
+            None => Verdict::Healthy(&assignment.pool.resource),
+            Some(fault) => Verdict::Unhealthy(&assignment.pool.resource, fault),
         })
     }
 }
@@ -196,7 +204,7 @@ impl Plan {
 pub(crate) enum Verdict<'a> {
     Healthy(&'a str),
     Unhealthy(&'a str, &'a Fault),
-    Waiting(&'a str, &'a Obstacle),
+    Waiting(&'a str, &'a WaitReason),
 }
 
 impl fmt::Display for Verdict<'_> {
@@ -204,7 +212,7 @@ impl fmt::Display for Verdict<'_> {
         match self {
             Self::Healthy(resource) => write!(f, "is in {resource}"),
             Self::Unhealthy(resource, fault) => write!(f, "is unhealthy in {resource}: {fault}"),
-            Self::Waiting(resource, obstacle) => write!(f, "waits to join {resource}: {obstacle}"),
+            Self::Waiting(resource, reason) => write!(f, "waits to join {resource}: {reason}"),
         }
     }
 }
@@ -219,7 +227,7 @@ impl fmt::Display for Fault {
     }
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Withdrawing => f.write_str("it is leaving its former pool"),

@@ -11,7 +11,7 @@ struct Planner {
     config: Config,
     devices: Vec<Device>,
     holders: Holders,
-    legacy: Vec<String>,
+    previous_pools: Vec<String>,
     plan: Plan,
 }
 
@@ -45,14 +45,15 @@ impl Planner {
     /// Plans, and says what became of the first VF.
     fn step(&mut self) -> String {
         let devices: Vec<_> = self.devices.iter().cloned().map(Arc::new).collect();
-        self.plan =
-            plan(&self.config, &devices, &self.holders, &self.plan, &|_| self.legacy.clone());
+        self.plan = plan(&self.config, &devices, &self.holders, &self.plan, &|_| {
+            self.previous_pools.clone()
+        });
         self.plan.verdict(VF0).map_or("is in no pool".into(), |verdict| verdict.to_string())
     }
 
     fn members(&self, resource: &str) -> Vec<&str> {
         let is_member = |id: &&String| self.plan.verdict(id) == Some(Verdict::Healthy(resource));
-        self.plan.tenures.keys().filter(is_member).map(|id| &id[5..]).collect()
+        self.plan.assignments.keys().filter(is_member).map(|id| &id[5..]).collect()
     }
 }
 
@@ -97,12 +98,12 @@ fn a_device_is_withdrawn_then_found_free_then_offered() {
 
 #[test]
 fn after_a_restart_with_holders_unknown_devices_stay_but_do_not_move() {
-    for (legacy, expected) in
+    for (previous_pools, expected) in
         [("x/a", "is in x/a"), ("x/old", "waits to join x/a: a pod may hold it: torn")]
     {
         let mut planner = Planner::new(&Card::with_vfs(1), json!({"a": {}}));
         planner.holders.certainty = Certainty::Unknown("torn".into());
-        planner.legacy = vec![legacy.into()];
+        planner.previous_pools = vec![previous_pools.into()];
         assert_eq!(planner.step(), expected);
     }
 }
@@ -130,7 +131,7 @@ fn an_unbound_vf_is_unhealthy_and_a_vanished_one_is_gone() {
     planner.devices.clear();
     assert_eq!(planner.step(), "is in no pool");
     planner.step();
-    assert!(planner.plan.tenures.is_empty());
+    assert!(planner.plan.assignments.is_empty());
 }
 
 #[test]
@@ -200,7 +201,7 @@ fn under_any_churn_no_held_vf_is_offered_twice_and_every_free_one_arrives() {
         }
         planner.holders = Holders::default();
         // A restart with holders unknown rests on the files, which another test covers.
-        if rng.u8(..4) == 0 && planner.plan.tenures.len() == 8 {
+        if rng.u8(..4) == 0 && planner.plan.assignments.len() == 8 {
             planner.holders.certainty = Certainty::Unknown("torn".into());
         } else {
             pods.iter().for_each(|(id, resource)| planner.holders.add(id, resource));
@@ -208,13 +209,13 @@ fn under_any_churn_no_held_vf_is_offered_twice_and_every_free_one_arrives() {
         planner.step();
         moves += planner.plan.waiting.len();
         for (id, resource) in &pods {
-            let listed = planner.plan.tenures.get(id).filter(|tenure| tenure.listed);
-            assert!(listed.is_none_or(|tenure| tenure.pool.resource == *resource), "{id}");
+            let listed = planner.plan.assignments.get(id).filter(|assignment| assignment.listed);
+            assert!(listed.is_none_or(|assignment| assignment.pool.resource == *resource), "{id}");
         }
     }
     assert!(moves > 1000);
     planner.holders = Holders::default();
     planner.step();
     planner.step();
-    assert_eq!((planner.plan.tenures.len(), planner.plan.unsettled().count()), (8, 0));
+    assert_eq!((planner.plan.assignments.len(), planner.plan.unsettled().count()), (8, 0));
 }
