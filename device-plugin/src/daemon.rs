@@ -5,22 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use ferrule_cni::log::Log;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::allocation::cdi;
-use crate::allocation::device_info::InfoFiles;
+use crate::allocation::{Allocator, InfoFiles, RecentAllocations, SharedNodes, Specs};
 use crate::config::{ConfigFile, Pool};
-use crate::context::{Context, LogOnce};
-use crate::kubelet::{Endpoint, Listing};
-use crate::node::Node;
-use crate::node::events;
-use crate::plan::holders::Holders;
-use crate::plan::{Plan, Verdict, WaitReason, plan};
-use crate::status::{self, PoolCounts, Status};
+use crate::flags::Flags;
+use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
+use crate::log_once::LogOnce;
+use crate::node::{Events, Node};
+use crate::plan::{Holders, Listing, Plan, Verdict, WaitReason, plan};
+use crate::status::{self, PoolStatus, Status};
 
 /// Lets a burst of events, or a file that is being written, come to its end.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -31,14 +30,16 @@ const HOLDER_POLL: Duration = Duration::from_millis(500);
 /// Polling takes at most one part in this many of a core, however many devices there are.
 const POLL_SHARE: u32 = 20;
 
-struct Daemon {
-    context: Arc<Context>,
+struct Daemon<'a> {
+    flags: &'a Flags,
+    log: &'a Log,
     file: ConfigFile,
-    folders: events::Folders,
+    events: Events,
     node: Node,
     plan: Plan,
     info_files: InfoFiles,
-    specs: Option<cdi::Specs>,
+    specs: Option<Specs>,
+    registrar: Arc<Registrar>,
     endpoints: BTreeMap<String, Endpoint>,
     status: watch::Sender<Status>,
     unwritten: LogOnce,
@@ -47,27 +48,14 @@ struct Daemon {
 }
 
 /// Serves until a signal says to stop. Only a failure to start is an error.
-pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
+pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt, mut quit) = (
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
         signal(SignalKind::quit())?,
     );
-    let flags = &context.flags;
-    let mut daemon = Daemon {
-        context: context.clone(),
-        folders: events::listen(context),
-        file: ConfigFile::load(context)?,
-        node: Node::new(context),
-        plan: Plan::default(),
-        info_files: InfoFiles::open(&flags.device_info_dir)?,
-        specs: flags.use_cdi.then(|| cdi::Specs::new(&flags.cdi_dir)),
-        endpoints: BTreeMap::new(),
-        status: watch::Sender::new(Status::default()),
-        unwritten: LogOnce::default(),
-        prompted: Instant::now(),
-    };
+    let mut daemon = Daemon::new(flags, log)?;
     if let Some(address) = flags.listen {
         status::serve(address, daemon.status.subscribe()).await?;
     }
@@ -81,16 +69,51 @@ pub(crate) async fn run(context: &Arc<Context>) -> Result<()> {
     outcome
 }
 
-impl Daemon {
+impl<'a> Daemon<'a> {
+    fn new(flags: &'a Flags, log: &'a Arc<Log>) -> Result<Self> {
+        let host_dir = flags.kubelet_host_dir.as_deref();
+        let placement = Placement::new(&flags.kubelet_dir, host_dir, flags.registration);
+        // Before the config is read, so that no change to it is missed.
+        let events = Events::listen(&flags.config_file, &placement.dir, flags.rescan_seconds, log);
+        let allocator = Arc::new(Allocator {
+            sysfs_root: flags.sysfs_root.clone(),
+            device_info_dir: flags.device_info_dir.clone(),
+            use_cdi: flags.use_cdi,
+            recent: RecentAllocations::default(),
+            rescan: events.rescan.clone(),
+            log: log.clone(),
+        });
+        let files_changed = events.files_changed.clone();
+        Ok(Self {
+            flags,
+            log,
+            file: ConfigFile::load(&flags.config_file, &flags.resource_prefix, log)?,
+            events,
+            node: Node::new(&flags.sysfs_root, &flags.device_info_dir),
+            plan: Plan::default(),
+            info_files: InfoFiles::open(&flags.device_info_dir)?,
+            specs: flags.use_cdi.then(|| Specs::new(&flags.cdi_dir)),
+            registrar: Arc::new(Registrar {
+                placement,
+                allocator,
+                files_changed,
+                log: log.clone(),
+            }),
+            endpoints: BTreeMap::new(),
+            status: watch::Sender::new(Status::default()),
+            unwritten: LogOnce::default(),
+            prompted: Instant::now(),
+        })
+    }
+
     async fn follow(&mut self, hangup: &mut Signal) -> Result<()> {
-        let context = self.context.clone();
-        let mut files_changed = context.files_changed.subscribe();
+        let mut files_changed = self.events.files_changed.subscribe();
         let mut failure = LogOnce::default();
         let mut due = self.reconcile().await?;
         loop {
             let only_files = tokio::select! {
                 () = sleep_until(due) => false,
-                () = context.rescan.notified() => false,
+                () = self.events.rescan.notified() => false,
                 _ = hangup.recv() => false,
                 _ = files_changed.changed() => true,
             };
@@ -98,29 +121,25 @@ impl Daemon {
                 sleep(SETTLE).await;
             }
             files_changed.mark_unchanged();
-            self.folders.renew(&context);
+            self.events.renew_watches();
             let reloaded = self.reload();
             // One scan answers every event so far.
-            let asked = context.rescan.notified().now_or_never().is_some();
+            let asked = self.events.rescan.notified().now_or_never().is_some();
             // The file that changed may be the checkpoint.
             let awaits_pods = !self.plan.waiting.is_empty();
             if reloaded || asked || awaits_pods || !only_files {
                 let next = self.reconcile().await;
-                due = failure
-                    .check(&context.log, next)
-                    .unwrap_or_else(|| Instant::now() + HOLDER_POLL);
+                due = failure.check(self.log, next).unwrap_or_else(|| Instant::now() + HOLDER_POLL);
             }
         }
     }
 
     /// Says whether there is a new config.
     fn reload(&mut self) -> bool {
-        let Some(outcome) = self.file.reload() else { return false };
-        let log = &self.context.log;
+        let Some(outcome) = self.file.reload(self.log) else { return false };
+        let log = self.log;
         match &outcome {
-            Ok(()) => {
-                log.info(format_args!("reloaded {}", self.context.flags.config_file.display()))
-            }
+            Ok(()) => log.info(format_args!("reloaded {}", self.flags.config_file.display())),
             Err(error) => log.error(format_args!("keeping the last good config: {error:#}")),
         }
         self.status.send_modify(|status| status.count_reload(outcome.is_ok()));
@@ -131,17 +150,19 @@ impl Daemon {
     async fn reconcile(&mut self) -> Result<Instant> {
         let started = Instant::now();
         let config = &self.file.config;
-        let devices = self.node.devices(config).await?;
+        let devices = self.node.devices(config, self.log).await?;
         let poll_period = HOLDER_POLL.max(started.elapsed() * POLL_SHARE);
-        let holders = Holders::read(&self.context, self.plan.unsettled().next().is_some()).await;
+        let thorough = self.plan.unsettled().next().is_some();
+        let mut holders = read_holders(&self.registrar.placement.dir, thorough).await;
 
         // Nothing awaits from here until the listings are replaced, so no allocation comes between.
+        self.registrar.allocator.recent.add_to(&mut holders);
         let previous_pools = |device: &_| self.info_files.previous_pools(config, device);
         let next = plan(config, &devices, &holders, &self.plan, &previous_pools);
         let last = std::mem::replace(&mut self.plan, next);
         self.write_files(&holders);
         let retired = self.publish();
-        let rescan = Duration::from_secs(self.context.flags.rescan_seconds.into());
+        let rescan = Duration::from_secs(self.flags.rescan_seconds.into());
         self.prompt_checkpoint(&holders, poll_period, rescan);
         self.log_changes(&last);
         join_all(retired.into_iter().map(Endpoint::stop)).await;
@@ -154,7 +175,7 @@ impl Daemon {
             .map(poll)
             .chain(self.plan.damping_ends)
             .fold(rescan, Duration::min);
-        let pools = self.counts();
+        let pools = self.pool_statuses();
         self.status
             .send_modify(|status| status.count_scan(pools, self.file.config.errors.len(), rescan));
         Ok(Instant::now() + wait)
@@ -177,11 +198,10 @@ impl Daemon {
 
     fn write_files(&mut self, holders: &Holders) {
         let info = self.info_files.sync(&self.file.config, &self.plan, holders);
-        let specs = self
-            .specs
-            .as_mut()
-            .map_or(Ok(()), |specs| specs.sync(&self.plan, holders, self.context.shared_nodes()));
-        self.unwritten.check(&self.context.log, info.and(specs).and(self.node.save()));
+        let specs = self.specs.as_mut().map_or(Ok(()), |specs| {
+            specs.sync(&self.plan, holders, SharedNodes::find(&self.flags.sysfs_root))
+        });
+        self.unwritten.check(self.log, info.and(specs).and(self.node.save()));
     }
 
     /// Gives each pool its listing, and returns the endpoints of those that the config has lost.
@@ -201,9 +221,8 @@ impl Daemon {
         {
             listings.entry(&pool.resource).or_default();
         }
-        let announce = |name: &str, count| {
-            self.context.log.info(format_args!("{name}: devices listed: {count}"))
-        };
+        let announce =
+            |name: &str, count| self.log.info(format_args!("{name}: devices listed: {count}"));
         for (name, endpoint) in &self.endpoints {
             let listing = listings.remove(name.as_str()).unwrap_or_default();
             let count = listing.len();
@@ -213,7 +232,7 @@ impl Daemon {
         }
         for (name, listing) in listings {
             announce(name, listing.len());
-            self.endpoints.insert(name.into(), Endpoint::start(&self.context, name, listing));
+            self.endpoints.insert(name.into(), Endpoint::start(&self.registrar, name, listing));
         }
         let retired =
             self.endpoints.extract_if(.., |name, _| self.file.config.pool(name).is_none());
@@ -221,7 +240,7 @@ impl Daemon {
     }
 
     fn log_changes(&self, last: &Plan) {
-        let log = &self.context.log;
+        let log = self.log;
         let only_waiting =
             self.plan.waiting.keys().filter(|id| !self.plan.assignments.contains_key(*id));
         for id in self.plan.assignments.keys().chain(only_waiting) {
@@ -257,11 +276,11 @@ impl Daemon {
         }
     }
 
-    fn counts(&self) -> BTreeMap<String, PoolCounts> {
-        let mut pools = PoolCounts::of(&self.file.config, &self.plan);
-        for (name, counts) in &mut pools {
-            counts.served = self.endpoints.get(name).map(|endpoint| endpoint.resource.clone());
-        }
-        pools
+    fn pool_statuses(&self) -> BTreeMap<String, PoolStatus> {
+        let with_endpoint = |(name, counts): (String, _)| {
+            let served = self.endpoints.get(&name).map(|endpoint| endpoint.resource.clone());
+            (name, PoolStatus { counts, served })
+        };
+        self.plan.counts(&self.file.config).into_iter().map(with_endpoint).collect()
     }
 }

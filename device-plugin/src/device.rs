@@ -1,14 +1,11 @@
-//! The facts about one device.
+//! The facts about one device, as plain data. `node` reads them.
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_pci::{
-    Classes, Error, Function, IommuGroup, PciAddress, Rdma, Subfunction, Vdpa, is_userspace_driver,
-    is_vfio_driver,
-};
+use ferrule_pci::{Function, IommuGroup, PciAddress, Rdma, Subfunction, Vdpa};
 use serde::Deserialize;
 
 #[derive(Debug, Clone)]
@@ -122,25 +119,6 @@ impl Device {
 
     pub(crate) fn vdpa_type(&self) -> Option<VdpaType> {
         self.vdpa.as_ref()?.driver.as_ref()?.strip_suffix("_vdpa")?.parse().ok()
-    }
-
-    /// Its wiring at this moment.
-    pub(crate) fn rewire(&self) -> Result<Wiring, Error> {
-        let classes =
-            self.subfunction.as_ref().map_or(self.function.classes(), Subfunction::classes);
-        Wiring::read(&self.function, classes)
-    }
-}
-
-impl Wiring {
-    pub(crate) fn read(function: &Function, classes: Classes<'_>) -> Result<Self, Error> {
-        let mut wiring = Self { driver: function.driver()?, ..Self::default() };
-        match wiring.driver.as_deref() {
-            Some(driver) if is_vfio_driver(driver) => wiring.vfio = function.iommu_group()?,
-            Some(driver) if is_userspace_driver(driver) => wiring.uio = classes.uio()?,
-            _ => wiring.rdma = classes.rdma()?,
-        }
-        Ok(wiring)
     }
 }
 

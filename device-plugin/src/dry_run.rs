@@ -2,20 +2,19 @@
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Write};
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use ferrule_cni::log::Log;
+use ferrule_kubelet::KubeletDir;
 use serde::Serialize;
 
-use crate::allocation::device_info::InfoFiles;
+use crate::allocation::InfoFiles;
 use crate::config::{Config, ConfigFile};
-use crate::context::Context;
 use crate::device::Device;
-use crate::flags::Format;
+use crate::flags::{Flags, Format};
+use crate::kubelet::read_holders;
 use crate::node::Node;
-use crate::plan::holders::Holders;
-use crate::plan::{Plan, Verdict, plan};
-use crate::status::PoolCounts;
+use crate::plan::{Plan, PoolCounts, Verdict, plan};
 
 const PCI_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/pci-names.txt"));
 
@@ -53,19 +52,19 @@ struct DeviceRow<'a> {
 }
 
 /// Prints the report, then fails if a pool is bad, so that a pipeline can check a config.
-pub(crate) async fn run(context: &Arc<Context>, format: Format) -> Result<()> {
-    let config = &ConfigFile::load(context)?.config;
-    let devices = Node::new(context).devices(config).await?;
-    let info_files = InfoFiles::open(&context.flags.device_info_dir)?;
-    let holders = Holders::read(context, false).await;
+pub(crate) async fn run(flags: &Flags, format: Format, log: &Log) -> Result<()> {
+    let config = &ConfigFile::load(&flags.config_file, &flags.resource_prefix, log)?.config;
+    let devices = Node::new(&flags.sysfs_root, &flags.device_info_dir).devices(config, log).await?;
+    let info_files = InfoFiles::open(&flags.device_info_dir)?;
+    let holders = read_holders(&KubeletDir::new(&flags.kubelet_dir), false).await;
     let plan = plan(config, &devices, &holders, &Plan::default(), &|device| {
         info_files.previous_pools(config, device)
     });
 
     let names: HashMap<_, _> = PCI_NAMES.lines().filter_map(|line| line.split_once(' ')).collect();
-    let counts = PoolCounts::of(config, &plan);
+    let counts = plan.counts(config);
     let pools = config.pools.iter().map(|pool| {
-        let PoolCounts { healthy, unhealthy, waiting, .. } = counts[&pool.resource];
+        let PoolCounts { healthy, unhealthy, waiting } = counts[&pool.resource];
         PoolRow { resource: &pool.resource, healthy, unhealthy, waiting }
     });
     let report = Report {
@@ -85,11 +84,7 @@ pub(crate) async fn run(context: &Arc<Context>, format: Format) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
         _ => {}
     }
-    ensure!(
-        config.errors.is_empty(),
-        "not every pool in {} is valid",
-        context.flags.config_file.display()
-    );
+    ensure!(config.errors.is_empty(), "not every pool in {} is valid", flags.config_file.display());
     Ok(())
 }
 

@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use ferrule_cni::log::{Level, Log};
 use ferrule_kubelet::KubeletDir;
 use ferrule_pci::device_info;
 
+use crate::kubelet::Mode;
+
+const DEBUG_VERBOSITY: u32 = 4;
 /// glog's flags that mean nothing here, since the log always goes to stderr.
 const IGNORED_SWITCHES: [&str; 2] = ["logtostderr", "alsologtostderr"];
 const IGNORED_OPTIONS: [&str; 5] =
@@ -51,7 +55,7 @@ pub(crate) struct Flags {
 
     /// How to make pools known to the kubelet
     #[arg(long, value_name = "MODE", default_value = "auto")]
-    pub registration: Registration,
+    pub registration: Mode,
 
     /// Where device-info files go
     #[arg(long, value_name = "DIR", default_value = device_info::PLUGIN_DIR)]
@@ -71,7 +75,7 @@ pub(crate) struct Flags {
 
     /// From 4 up, log each device's pool
     #[arg(long = "log-level", short = 'v', alias = "v", value_name = "N", default_value = "0")]
-    pub verbosity: u32,
+    verbosity: u32,
 
     /// Log to sriovdp.log in this folder too; a relative one is under /var/log
     #[arg(long, alias = "log_dir", value_name = "DIR")]
@@ -82,16 +86,6 @@ pub(crate) struct Flags {
 pub(crate) enum Format {
     Table,
     Json,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Registration {
-    /// `watcher` if the kubelet has a plugins_registry folder, else `direct`
-    Auto,
-    /// The kubelet finds the sockets in plugins_registry
-    Watcher,
-    /// The sockets are in device-plugins, and the plugin calls the kubelet
-    Direct,
 }
 
 impl Flags {
@@ -105,7 +99,13 @@ impl Flags {
         Self::from_arg_matches(&command.try_get_matches_from(args.into_iter().filter_map(respell))?)
     }
 
-    pub(crate) fn log_file(&self) -> Option<PathBuf> {
+    pub(crate) fn open_log(&self) -> Log {
+        let level = if self.verbosity < DEBUG_VERBOSITY { Level::Info } else { Level::Debug };
+        let file = self.log_file().filter(|_| self.dry_run.is_none());
+        Log::new(level, "sriovdp", file.as_deref(), true)
+    }
+
+    fn log_file(&self) -> Option<PathBuf> {
         Some(Path::new("/var/log").join(self.log_dir.as_ref()?).join("sriovdp.log"))
     }
 }

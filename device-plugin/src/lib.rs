@@ -1,12 +1,24 @@
 //! A kubelet device plugin for SR-IOV virtual functions, subfunctions and accelerators.
 //!
 //! At its heart is one pure function, `plan::plan`, from the config, the node's devices and the
-//! pods that hold them to what each pool offers. `daemon` calls it whenever `events` reports that
-//! an input may have changed, and the endpoints in `kubelet` pass on the differences.
+//! pods that hold them to what each pool offers. `daemon` calls it whenever `node` reports that an
+//! input may have changed, and the endpoints in `kubelet` pass on the differences.
+//!
+//! Each layer imports only from those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `daemon`, `dry_run` | Wire the others together. Only they read the `flags` |
+//! | `status` | Answer probes and scrapes |
+//! | `kubelet` | Keep each pool registered, and answer the kubelet's calls |
+//! | `allocation` | Give a container its variables, device nodes and files |
+//! | `plan` | Decide which pool offers which device |
+//! | `node` | Scan sysfs, and listen for changes |
+//! | `config` | Read the pools and their selectors |
+//! | `device` | Hold the facts about one device |
 
 mod allocation;
 mod config;
-mod context;
 mod daemon;
 mod device;
 mod dry_run;
@@ -14,26 +26,28 @@ mod flags;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod kubelet;
+mod log_once;
 mod node;
 mod plan;
 mod status;
+mod text;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 pub use config::migration_notes;
-use context::Context;
 use flags::Flags;
 
 /// Runs `sriovdp` with these arguments, the first of which is the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let flags = Flags::from_go_style(args).unwrap_or_else(|error| error.exit());
-    let context = Context::new(flags);
+    let log = Arc::new(flags.open_log());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = match context.flags.dry_run {
-            Some(format) => runtime.block_on(dry_run::run(&context, format)),
-            None => runtime.block_on(daemon::run(&context)),
+        let outcome = match flags.dry_run {
+            Some(format) => runtime.block_on(dry_run::run(&flags, format, &log)),
+            None => runtime.block_on(daemon::run(&flags, &log)),
         };
         // A scan may be stuck behind a driver's lock; it has nothing to finish.
         runtime.shutdown_background();
@@ -42,7 +56,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            context.log.error(format_args!("{error:#}"));
+            log.error(format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -16,9 +16,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
-use crate::config::Config;
 use crate::kubelet::Resource;
-use crate::plan::Plan;
+use crate::plan::PoolCounts;
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -30,7 +29,7 @@ const SCAN_GRACE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(crate) struct Status {
-    pub pools: BTreeMap<String, PoolCounts>,
+    pub pools: BTreeMap<String, PoolStatus>,
     bad_pools: usize,
     scans: u64,
     reloads: u64,
@@ -40,33 +39,13 @@ pub(crate) struct Status {
     overdue_at: Option<Instant>,
 }
 
-/// How one pool's devices stand.
-#[derive(Default)]
-pub(crate) struct PoolCounts {
-    pub healthy: u64,
-    pub unhealthy: u64,
-    pub waiting: u64,
+pub(crate) struct PoolStatus {
+    pub counts: PoolCounts,
+    /// None until the pool has had a device.
     pub served: Option<Arc<Resource>>,
 }
 
-impl PoolCounts {
-    pub(crate) fn of(config: &Config, plan: &Plan) -> BTreeMap<String, Self> {
-        let mut pools: BTreeMap<_, _> =
-            config.pools.iter().map(|pool| (pool.resource.clone(), Self::default())).collect();
-        for assignment in plan.assignments.values().filter(|assignment| assignment.listed) {
-            let counts = pools.entry(assignment.pool.resource.clone()).or_default();
-            *if assignment.fault.is_none() {
-                &mut counts.healthy
-            } else {
-                &mut counts.unhealthy
-            } += 1;
-        }
-        for (pool, _) in plan.waiting.values() {
-            pools.entry(pool.resource.clone()).or_default().waiting += 1;
-        }
-        pools
-    }
-
+impl PoolStatus {
     fn is_registered(&self) -> bool {
         self.served.as_ref().is_some_and(|resource| resource.is_watched())
     }
@@ -79,7 +58,7 @@ impl PoolCounts {
 impl Status {
     pub(crate) fn count_scan(
         &mut self,
-        pools: BTreeMap<String, PoolCounts>,
+        pools: BTreeMap<String, PoolStatus>,
         bad_pools: usize,
         period: Duration,
     ) {
@@ -117,7 +96,7 @@ impl Status {
 
     fn metrics(&self) -> String {
         // A resource's name has no character that a label would need to escape.
-        let by_pool = |more: &str, value: fn(&PoolCounts) -> u64| -> Vec<_> {
+        let by_pool = |more: &str, value: fn(&PoolStatus) -> u64| -> Vec<_> {
             self.pools
                 .iter()
                 .map(|(name, pool)| (format!("{{resource=\"{name}\"{more}}}"), value(pool)))
@@ -129,9 +108,9 @@ impl Status {
                 "devices",
                 "Devices that the pool selects.",
                 [
-                    by_pool(",state=\"healthy\"", |pool| pool.healthy),
-                    by_pool(",state=\"unhealthy\"", |pool| pool.unhealthy),
-                    by_pool(",state=\"waiting\"", |pool| pool.waiting),
+                    by_pool(",state=\"healthy\"", |pool| pool.counts.healthy),
+                    by_pool(",state=\"unhealthy\"", |pool| pool.counts.unhealthy),
+                    by_pool(",state=\"waiting\"", |pool| pool.counts.waiting),
                 ]
                 .concat(),
             ),

@@ -6,16 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use ferrule_cni::files;
-use ferrule_kubelet::device_plugin::{CdiDevice, ContainerAllocation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::allocation::{Share, SharedNodes};
+use super::share::{DeviceNode, Share, SharedNodes};
 use crate::config::Pool;
 use crate::device::Kind;
-use crate::kubelet::shorten;
-use crate::plan::Plan;
-use crate::plan::holders::Holders;
+use crate::plan::{Holders, Plan};
+use crate::text::shorten;
 
 /// The first that allows `hostPath`, and a name that starts with a digit.
 const VERSION: &str = "0.5.0";
@@ -58,18 +56,20 @@ fn file_prefix(kind: &str) -> String {
     format!("sriov-dp-{}-", kind.replace('/', "-"))
 }
 
-/// Swaps an allocation's device nodes for CDI names. A device with no nodes is in no spec, since
-/// runtimes reject a whole spec for one such entry.
-pub(crate) fn convert(allocation: &mut ContainerAllocation, pool: &Pool, shares: &[(&str, Share)]) {
+/// The devices' CDI names. One with no nodes is in no spec, since runtimes reject a whole spec for
+/// one such entry.
+pub(super) fn names(pool: &Pool, shares: &[(&str, Share)]) -> Vec<String> {
     let with_nodes = shares.iter().filter(|(_, share)| !share.nodes.is_empty());
-    let names: Vec<_> = with_nodes.map(|(id, _)| format!("{}={id}", kind(pool))).collect();
-    allocation.devices.clear();
-    if !names.is_empty() {
-        // For kubelets and runtimes that predate the field. Each pool needs a key of its own.
-        let key = shorten(&pool.resource.replace('/', "_"), MAX_ANNOTATION_NAME);
-        allocation.annotations.insert(format!("cdi.k8s.io/{key}"), names.join(","));
+    with_nodes.map(|(id, _)| format!("{}={id}", kind(pool))).collect()
+}
+
+/// The same names for kubelets and runtimes that predate the field. Each pool has a key of its own.
+pub(super) fn annotations(pool: &Pool, names: &[String]) -> BTreeMap<String, String> {
+    if names.is_empty() {
+        return BTreeMap::new();
     }
-    allocation.cdi_devices = names.into_iter().map(|name| CdiDevice { name }).collect();
+    let key = shorten(&pool.resource.replace('/', "_"), MAX_ANNOTATION_NAME);
+    [(format!("cdi.k8s.io/{key}"), names.join(","))].into()
 }
 
 impl Specs {
@@ -168,8 +168,9 @@ impl Spec {
 
 impl Entry {
     fn new(id: &str, share: &Share) -> Self {
-        let nodes = share.nodes.iter().map(|node| {
-            json!({"path": node.container_path, "hostPath": node.host_path, "permissions": node.permissions})
+        let nodes = share.nodes.iter().map(|DeviceNode { container_path, host_path }| {
+            let permissions = DeviceNode::PERMISSIONS;
+            json!({"path": container_path, "hostPath": host_path, "permissions": permissions})
         });
         Self { name: id.into(), container_edits: json!({"deviceNodes": Value::from_iter(nodes)}) }
     }

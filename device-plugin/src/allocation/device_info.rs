@@ -11,8 +11,7 @@ use ferrule_pci::device_info::{self, DeviceInfo, Pci, Vdpa, plugin_path};
 
 use crate::config::Config;
 use crate::device::{Device, Kind};
-use crate::plan::holders::Holders;
-use crate::plan::{Assignment, Plan};
+use crate::plan::{Assignment, Holders, Plan};
 
 pub(crate) struct InfoFiles {
     dir: PathBuf,
@@ -91,7 +90,7 @@ fn resource_of<'a>(dir: &Path, config: &'a Config, id: &str, path: &Path) -> Opt
 }
 
 /// Writes a network device's file, unless it is right already.
-pub(crate) fn ensure(dir: &Path, assignment: &Assignment) -> Result<()> {
+pub(super) fn ensure(dir: &Path, assignment: &Assignment) -> Result<()> {
     let Assignment { pool, device, grants, .. } = assignment;
     if device.kind != Kind::Net {
         return Ok(());

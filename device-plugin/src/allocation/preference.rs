@@ -1,26 +1,20 @@
 //! Which of the free devices a container had best get.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ferrule_pci::PciAddress;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Policy {
-    /// As few PFs as can be, and the fullest that will do, which keeps others whole.
-    Pack,
-    /// As many PFs as can be, so that the legs of a bond fail apart.
-    Spread,
-}
+use crate::config::Policy;
+use crate::plan::{Assignment, Listing};
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Candidate<'a> {
-    pub id: &'a str,
-    pub pf: PciAddress,
-    pub numa_node: Option<u32>,
+struct Candidate<'a> {
+    id: &'a str,
+    pf: PciAddress,
+    numa_node: Option<u32>,
     /// The kubelet demands that it be chosen.
-    pub required: bool,
+    required: bool,
 }
 
 #[derive(Default)]
@@ -31,13 +25,35 @@ struct Port<'a> {
     chosen: usize,
 }
 
+/// The `size` devices that the pool's policy prefers, or none if it has no policy.
+pub(crate) fn prefer(
+    listing: &Listing,
+    available: &[String],
+    required: &[String],
+    size: usize,
+) -> Vec<String> {
+    let Some(policy) = listing.values().next().and_then(|assignment| assignment.pool.policy) else {
+        return Vec::new();
+    };
+    let ids: BTreeSet<_> = available.iter().chain(required).collect();
+    let required: BTreeSet<_> = required.iter().collect();
+    let candidate = |id: &String| {
+        let assignment @ Assignment { device, fault, .. } = listing.get(id)?;
+        let required = required.contains(id);
+        (required || fault.is_none()).then(|| Candidate {
+            id: &device.id,
+            pf: device.pf_address(),
+            numa_node: assignment.numa_node(),
+            required,
+        })
+    };
+    let candidates: Vec<_> = ids.into_iter().filter_map(candidate).collect();
+    choose(policy, &candidates, size).into_iter().map(str::to_owned).collect()
+}
+
 /// Chooses `size` of the candidates, the required ones among them. Where the policy leaves a
 /// choice, they share a NUMA node; where the kubelet insists on one, it offers no others.
-pub(crate) fn choose<'a>(
-    policy: Policy,
-    candidates: &[Candidate<'a>],
-    size: usize,
-) -> Vec<&'a str> {
+fn choose<'a>(policy: Policy, candidates: &[Candidate<'a>], size: usize) -> Vec<&'a str> {
     let mut chosen = Vec::new();
     let mut ports = BTreeMap::<PciAddress, Port>::new();
     for candidate in candidates {
@@ -88,22 +104,8 @@ fn next_port(policy: Policy, ports: &[Port], wanted: usize) -> Option<usize> {
     best.map(|(index, _)| index)
 }
 
-impl FromStr for Policy {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match &*text.to_ascii_lowercase() {
-            "pack" => Ok(Self::Pack),
-            "spread" => Ok(Self::Spread),
-            _ => Err("expected pack or spread"),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     /// An id's first letter is its PF. PFs from `x` on are on NUMA node 1; a `!` makes it required.

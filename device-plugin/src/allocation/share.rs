@@ -1,10 +1,21 @@
-//! What a container gets with its devices: device nodes, and variables that describe them.
+//! What one device brings to a container: device nodes, and a description of them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use ferrule_kubelet::device_plugin::{ContainerAllocation, DeviceNode};
+use ferrule_pci::Sysfs;
 
 use crate::plan::Assignment;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct DeviceNode {
+    pub container_path: String,
+    pub host_path: String,
+}
+
+impl DeviceNode {
+    pub(crate) const PERMISSIONS: &str = "rw";
+}
 
 /// Which of the device nodes that belong to no one device this machine has.
 #[derive(Debug, Clone, Copy, Default)]
@@ -13,15 +24,28 @@ pub(crate) struct SharedNodes {
     pub rdma_cm: bool,
 }
 
+impl SharedNodes {
+    pub(crate) fn find(sysfs_root: &Path) -> Self {
+        // A container's /dev lacks what was registered after it started, and sysfs lacks a module
+        // that the first open of its node will load.
+        let (sysfs, dev) = (Sysfs::new(sysfs_root), sysfs_root.join("../dev"));
+        let exists = |name, node| sysfs.has_misc_device(name) || dev.join(node).exists();
+        Self {
+            vhost_net: exists("vhost-net", "vhost-net") && exists("tun", "net/tun"),
+            rdma_cm: exists("rdma_cm", "infiniband/rdma_cm"),
+        }
+    }
+}
+
 /// One device's part. Its sections and keys are upstream's, which applications parse.
 #[derive(Debug, Default)]
-pub(crate) struct Share {
-    sections: BTreeMap<&'static str, BTreeMap<String, String>>,
+pub(super) struct Share {
+    pub sections: BTreeMap<&'static str, BTreeMap<String, String>>,
     pub nodes: Vec<DeviceNode>,
 }
 
 impl Share {
-    pub(crate) fn of(assignment: &Assignment, shared: SharedNodes) -> Self {
+    pub(super) fn of(assignment: &Assignment, shared: SharedNodes) -> Self {
         let Assignment { pool, device, grants, .. } = assignment;
         let mut share = Self::default();
         share.describe("generic", "deviceID", &device.id);
@@ -72,34 +96,6 @@ impl Share {
 
     fn grant(&mut self, section: &'static str, key: &str, path: &str) -> &mut DeviceNode {
         self.describe(section, key, path);
-        self.nodes.push_mut(DeviceNode {
-            container_path: path.into(),
-            host_path: path.into(),
-            permissions: "rw".into(),
-        })
+        self.nodes.push_mut(DeviceNode { container_path: path.into(), host_path: path.into() })
     }
-}
-
-/// The variables and device nodes for these devices of one resource, in the order asked for.
-pub(crate) fn for_container(resource: &str, shares: &[(&str, Share)]) -> ContainerAllocation {
-    let variable = format!("PCIDEVICE_{resource}").replace(['.', '/'], "_").to_uppercase();
-    let ids: Vec<_> = shares.iter().map(|&(id, _)| id).collect();
-    let info: BTreeMap<_, _> = shares.iter().map(|(id, share)| (id, &share.sections)).collect();
-    let info = escape_as_go(&serde_json::json!(info).to_string());
-
-    let mut devices: Vec<DeviceNode> = Vec::new();
-    for node in shares.iter().flat_map(|(_, share)| &share.nodes) {
-        if !devices.contains(node) {
-            devices.push(node.clone());
-        }
-    }
-    let envs = [(format!("{variable}_INFO"), info), (variable, ids.join(","))].into();
-    ContainerAllocation { envs, devices, ..ContainerAllocation::default() }
-}
-
-/// Go's encoder also escapes what is unsafe in HTML and JavaScript.
-fn escape_as_go(json: &str) -> String {
-    ['<', '>', '&', '\u{2028}', '\u{2029}']
-        .into_iter()
-        .fold(json.to_owned(), |json, c| json.replace(c, &format!("\\u{:04x}", u32::from(c))))
 }

@@ -1,15 +1,16 @@
 //! The config as it changes on disk.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use ferrule_cni::log::Log;
 
-use super::Config;
-use crate::context::Context;
+use super::document::Config;
 
 pub(crate) struct ConfigFile {
-    context: Arc<Context>,
+    path: PathBuf,
+    default_prefix: String,
     /// The bytes last read, or why there were none.
     seen: Result<Vec<u8>, String>,
     /// The last good one.
@@ -17,27 +18,30 @@ pub(crate) struct ConfigFile {
 }
 
 impl ConfigFile {
-    pub(crate) fn load(context: &Arc<Context>) -> Result<Self> {
-        let mut file =
-            Self { context: context.clone(), seen: read(context), config: Config::default() };
-        file.apply()?;
+    pub(crate) fn load(path: &Path, default_prefix: &str, log: &Log) -> Result<Self> {
+        let mut file = Self {
+            path: path.into(),
+            default_prefix: default_prefix.into(),
+            seen: read(path),
+            config: Config::default(),
+        };
+        file.apply(log)?;
         Ok(file)
     }
 
     /// Reads the file again. `None` if it is as it was; after an error the config is unchanged.
-    pub(crate) fn reload(&mut self) -> Option<Result<()>> {
-        let seen = read(&self.context);
+    pub(crate) fn reload(&mut self, log: &Log) -> Option<Result<()>> {
+        let seen = read(&self.path);
         (seen != self.seen).then(|| {
             self.seen = seen;
-            self.apply()
+            self.apply(log)
         })
     }
 
-    fn apply(&mut self) -> Result<()> {
-        let Context { flags, log, .. } = &*self.context;
-        let path = flags.config_file.display();
+    fn apply(&mut self, log: &Log) -> Result<()> {
+        let path = self.path.display();
         let text = self.seen.as_ref().map_err(|cause| anyhow!("cannot read {path}: {cause}"))?;
-        self.config = Config::parse(text, &flags.resource_prefix, &self.config)
+        self.config = Config::parse(text, &self.default_prefix, &self.config)
             .with_context(|| path.to_string())?;
         self.config.warnings.iter().for_each(|text| log.warning(format_args!("{path}: {text}")));
         self.config.errors.iter().for_each(|text| log.error(format_args!("{path}: {text}")));
@@ -45,8 +49,8 @@ impl ConfigFile {
     }
 }
 
-fn read(context: &Context) -> Result<Vec<u8>, String> {
-    File::open(&context.flags.config_file)
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    File::open(path)
         .and_then(|file| ferrule_json::read_up_to(file, ferrule_json::MAX_BYTES))
         .map_err(|error| error.to_string())
 }

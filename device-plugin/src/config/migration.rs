@@ -6,7 +6,7 @@ use ferrule_json::{Object, get};
 use ferrule_pci::PciAddress;
 use serde_json::Value;
 
-use super::Config;
+use super::document::Config;
 use super::selector::LISTS;
 use super::values::HexId;
 

@@ -1,6 +1,7 @@
 //! One entry of `resourceList`.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,8 +12,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::selector::{self, Selector};
-use crate::allocation::preference::Policy;
 use crate::device::{Device, Kind};
+use crate::text::excerpt;
 
 const DEFAULT_DAMPING_SECONDS: u16 = 3;
 // Kubernetes' limits on the halves of a resource's name.
@@ -34,6 +35,15 @@ pub(crate) struct Pool {
     pub ignore_busy: bool,
     /// By `*` or by a PCI address in the kernel's spelling.
     additional_info: Option<BTreeMap<String, Pairs>>,
+}
+
+/// How to choose among a pool's free devices.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Policy {
+    /// As few PFs as can be, and the fullest that will do, which keeps others whole.
+    Pack,
+    /// As many PFs as can be, so that the legs of a bond fail apart.
+    Spread,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,10 +98,6 @@ fn is_word(text: &str, inner: &str) -> bool {
     text.starts_with(plain)
         && text.ends_with(plain)
         && text.chars().all(|c| plain(c) || inner.contains(c))
-}
-
-pub(super) fn excerpt(text: &str) -> String {
-    text.chars().take(80).collect()
 }
 
 impl Pool {
@@ -151,6 +157,18 @@ impl Pool {
                 .flatten()
                 .collect(),
         )
+    }
+}
+
+impl FromStr for Policy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.to_ascii_lowercase() {
+            "pack" => Ok(Self::Pack),
+            "spread" => Ok(Self::Spread),
+            _ => Err("expected pack or spread"),
+        }
     }
 }
 

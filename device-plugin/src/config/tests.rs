@@ -1,4 +1,5 @@
-use serde_json::json;
+use anyhow::Result;
+use serde_json::{Value, json};
 
 use super::*;
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::pool::excerpt;
+use crate::text::excerpt;
 
 /// A vendor, device or partition key: up to four hex digits, with or without `0x`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

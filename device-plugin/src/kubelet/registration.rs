@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferrule_kubelet::KubeletDir;
+use ferrule_cni::log::Log;
 use ferrule_kubelet::device_plugin::device_plugin_server::DevicePluginServer;
 use ferrule_kubelet::device_plugin::registration_client::RegistrationClient;
 use ferrule_kubelet::device_plugin::{RegisterRequest, VERSION};
@@ -21,12 +21,13 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
+use super::address::{Address, Placement};
 use super::authority::Connection;
+use super::resource::Resource;
 use super::service::{OPTIONS, Service};
 use super::socket::SocketFile;
-use super::{Resource, shorten};
-use crate::context::LogOnce;
-use crate::flags::Registration;
+use crate::allocation::Allocator;
+use crate::log_once::LogOnce;
 
 /// How long the kubelet may stay silent before the handshake starts over.
 const KUBELET_DEADLINE: Duration = Duration::from_secs(10);
@@ -38,8 +39,6 @@ const REDIAL: Duration = Duration::from_millis(200);
 /// How often to look at the socket, in case no event tells of its loss.
 const SOCKET_CHECK: Duration = Duration::from_secs(5);
 const HANG_UP_DEADLINE: Duration = Duration::from_secs(1);
-/// The size of `sun_path`, less its NUL.
-const MAX_SOCKET_PATH: usize = 107;
 
 /// Why a socket was given up.
 enum Loss {
@@ -50,187 +49,184 @@ enum Loss {
     Refusal(String),
 }
 
-/// Where a resource's socket goes.
-struct Address {
-    is_direct: bool,
-    file_name: String,
-    path: PathBuf,
-    /// As the kubelet sees it.
-    host_path: PathBuf,
+/// What the registrations of all resources have in common.
+pub(crate) struct Registrar {
+    pub placement: Placement,
+    pub allocator: Arc<Allocator>,
+    /// Marks a change in the kubelet's folders, such as the loss of a socket.
+    pub files_changed: watch::Sender<()>,
+    pub log: Arc<Log>,
 }
 
-impl Address {
-    fn of(resource: &Resource) -> Self {
-        let (flags, kubelet) = (&resource.context.flags, &resource.context.kubelet);
-        let is_direct = match flags.registration {
-            Registration::Auto => !kubelet.plugins_registry().is_dir(),
-            mode => mode == Registration::Direct,
-        };
-        let folder =
-            if is_direct { KubeletDir::device_plugins } else { KubeletDir::plugins_registry };
-        let host_root = flags.kubelet_host_dir.as_ref().unwrap_or(&flags.kubelet_dir);
-        let host_root = std::path::absolute(host_root).unwrap_or_else(|_| host_root.clone());
-        let (dir, host_dir) = (folder(kubelet), folder(&KubeletDir::new(host_root)));
-        let taken = dir.as_os_str().len().max(host_dir.as_os_str().len()) + "/.sock".len();
-        let file_name =
-            shorten(&resource.name.replace('/', "_"), MAX_SOCKET_PATH.saturating_sub(taken))
-                + ".sock";
-        Self {
-            is_direct,
-            path: dir.join(&file_name),
-            host_path: host_dir.join(&file_name),
-            file_name,
+impl Registrar {
+    pub(super) async fn maintain(
+        self: Arc<Self>,
+        resource: Arc<Resource>,
+        mut stop: oneshot::Receiver<()>,
+    ) {
+        let (name, log) = (&resource.name, &self.log);
+        let mut failure = LogOnce::default();
+        let mut backoff = PAUSE;
+        // A starting process takes over. Were a running one to take back, two would never settle.
+        let mut takes_over = true;
+        loop {
+            let address = self.placement.address(name);
+            let loss = if !takes_over && UnixStream::connect(&address.path).await.is_ok() {
+                Some(Loss::Failure(format!("another process serves {}", address.path.display())))
+            } else {
+                self.serve(&resource, &address, &mut failure, &mut stop).await
+            };
+            takes_over = false;
+            let pause = match loss {
+                None => return,
+                Some(Loss::Routine(cause)) => {
+                    log.info(format_args!("{name}: {cause}; registering again"));
+                    failure.clear();
+                    backoff = PAUSE;
+                    PAUSE
+                }
+                Some(Loss::Failure(cause)) => {
+                    failure.error(log, format_args!("{name}: {cause}; retrying"));
+                    REDIAL
+                }
+                Some(Loss::Refusal(reason)) => {
+                    failure.error(
+                        log,
+                        format_args!("{name}: the kubelet refused it: {reason}; retrying"),
+                    );
+                    backoff = MAX_BACKOFF.min(backoff * 2);
+                    backoff
+                }
+            };
+            if timeout(pause, &mut stop).await.is_ok() {
+                return;
+            }
         }
     }
-}
 
-pub(super) async fn maintain(resource: Arc<Resource>, mut stop: oneshot::Receiver<()>) {
-    let log = &resource.context.log;
-    let mut failure = LogOnce::default();
-    let mut backoff = PAUSE;
-    // A starting process takes over. Were a running one to take back, two would never settle.
-    let mut takes_over = true;
-    loop {
-        let address = Address::of(&resource);
-        let loss = if !takes_over && UnixStream::connect(&address.path).await.is_ok() {
-            Some(Loss::Failure(format!("another process serves {}", address.path.display())))
-        } else {
-            serve(&resource, &address, &mut failure, &mut stop).await
-        };
-        takes_over = false;
-        let pause = match loss {
-            None => return,
-            Some(Loss::Routine(cause)) => {
-                log.info(format_args!("{}: {cause}; registering again", resource.name));
-                failure.clear();
-                backoff = PAUSE;
-                PAUSE
-            }
-            Some(Loss::Failure(cause)) => {
-                failure.error(log, format_args!("{}: {cause}; retrying", resource.name));
-                REDIAL
-            }
-            Some(Loss::Refusal(reason)) => {
-                failure.error(
-                    log,
-                    format_args!("{}: the kubelet refused it: {reason}; retrying", resource.name),
-                );
-                backoff = MAX_BACKOFF.min(backoff * 2);
-                backoff
+    /// One socket's life. `None` if it was told to stop.
+    async fn serve(
+        &self,
+        resource: &Arc<Resource>,
+        address: &Address,
+        failure: &mut LogOnce,
+        stop: &mut oneshot::Receiver<()>,
+    ) -> Option<Loss> {
+        let (file, listener) = match SocketFile::bind(&address.path) {
+            Ok(bound) => bound,
+            Err(error) => {
+                let path = address.path.display();
+                return Some(Loss::Failure(format!(
+                    "cannot listen on {path}: {error} (is --kubelet-dir right?)"
+                )));
             }
         };
-        tokio::select! {
-            _ = &mut stop => return,
-            () = sleep(pause) => {}
-        }
-    }
-}
-
-/// One socket's life. `None` if it was told to stop.
-async fn serve(
-    resource: &Arc<Resource>,
-    address: &Address,
-    failure: &mut LogOnce,
-    stop: &mut oneshot::Receiver<()>,
-) -> Option<Loss> {
-    let (file, listener) = match SocketFile::bind(&address.path) {
-        Ok(bound) => bound,
-        Err(error) => {
-            let path = address.path.display();
-            return Some(Loss::Failure(format!(
-                "cannot listen on {path}: {error} (is --kubelet-dir right?)"
-            )));
-        }
-    };
-    let (open, mut closed) = watch::channel(());
-    let (answers, answer) = watch::channel(None);
-    let handshake =
-        Handshake { name: resource.name.clone(), host_path: address.host_path.clone(), answers };
-    let server = Server::builder()
-        .add_service(DevicePluginServer::new(Service {
+        let (open, mut closed) = watch::channel(());
+        let (answers, answer) = watch::channel(None);
+        let handshake = Handshake {
+            name: resource.name.clone(),
+            host_path: address.host_path.clone(),
+            answers,
+        };
+        let service = Service {
             resource: resource.clone(),
+            allocator: self.allocator.clone(),
+            log: self.log.clone(),
             closed: closed.clone(),
-        }))
-        .add_service(RegistrationServer::new(handshake))
-        .serve_with_incoming_shutdown(
-            UnixListenerStream::new(listener).map_ok(Connection::new),
-            async move {
-                let _ = closed.changed().await;
-            },
-        );
-    let mut server = tokio::spawn(server);
+        };
+        let server = Server::builder()
+            .add_service(DevicePluginServer::new(service))
+            .add_service(RegistrationServer::new(handshake))
+            .serve_with_incoming_shutdown(
+                UnixListenerStream::new(listener).map_ok(Connection::new),
+                async move {
+                    let _ = closed.changed().await;
+                },
+            );
+        let mut server = tokio::spawn(server);
 
-    let loss = tokio::select! {
-        _ = stop => None,
-        loss = supervise(resource, address, &file, answer, failure) => Some(loss),
-    };
-    // The kubelet keys its clients by resource: an old stream that ended late would end the new one.
-    drop(open);
-    let _ = timeout(HANG_UP_DEADLINE, &mut server).await;
-    server.abort();
-    loss
-}
+        let loss = tokio::select! {
+            _ = stop => None,
+            loss = self.supervise(resource, address, &file, answer, failure) => Some(loss),
+        };
+        // The kubelet keys its clients by resource: an old stream that ended late would end the new one.
+        drop(open);
+        let _ = timeout(HANG_UP_DEADLINE, &mut server).await;
+        server.abort();
+        loss
+    }
 
-async fn supervise(
-    resource: &Resource,
-    address: &Address,
-    file: &SocketFile,
-    mut answer: watch::Receiver<Option<String>>,
-    failure: &mut LogOnce,
-) -> Loss {
-    let context = &resource.context;
-    let mut streams = resource.streams.subscribe();
-    let mut files_changed = context.files_changed.subscribe();
-    let mut must_call = address.is_direct;
-    let mut was_watched = false;
-    let mut last_heard = Instant::now();
-    loop {
-        if !file.is_in_place() {
-            return Loss::Routine("its socket was removed");
-        }
-        if let Some(refusal) = &*answer.borrow_and_update() {
-            return Loss::Refusal(refusal.clone());
-        }
-        if must_call {
-            match timeout(KUBELET_DEADLINE, register(resource, &address.file_name)).await {
-                Ok(Ok(Ok(()))) => (must_call, last_heard) = (false, Instant::now()),
-                Ok(Ok(Err(status))) => {
-                    return Loss::Refusal(status.message().into());
+    async fn supervise(
+        &self,
+        resource: &Resource,
+        address: &Address,
+        file: &SocketFile,
+        mut answer: watch::Receiver<Option<String>>,
+        failure: &mut LogOnce,
+    ) -> Loss {
+        let (name, log) = (&resource.name, &self.log);
+        let mut streams = resource.streams.subscribe();
+        let mut files_changed = self.files_changed.subscribe();
+        let mut must_call = address.is_direct;
+        let mut was_watched = false;
+        let mut last_heard = Instant::now();
+        loop {
+            if !file.is_in_place() {
+                return Loss::Routine("its socket was removed");
+            }
+            if let Some(refusal) = &*answer.borrow_and_update() {
+                return Loss::Refusal(refusal.clone());
+            }
+            if must_call {
+                match timeout(KUBELET_DEADLINE, self.register(resource, &address.file_name)).await {
+                    Ok(Ok(Ok(()))) => (must_call, last_heard) = (false, Instant::now()),
+                    Ok(Ok(Err(status))) => {
+                        return Loss::Refusal(status.message().into());
+                    }
+                    Ok(Err(error)) => failure.error(log, format_args!("{name}: {error}; retrying")),
+                    Err(_) => {
+                        return Loss::Failure("the kubelet did not answer its registration".into());
+                    }
                 }
-                Ok(Err(error)) => failure
-                    .error(&context.log, format_args!("{}: {error}; retrying", resource.name)),
-                Err(_) => {
-                    return Loss::Failure("the kubelet did not answer its registration".into());
+            }
+            let is_watched = *streams.borrow_and_update() > 0;
+            match (was_watched, is_watched) {
+                (false, true) => {
+                    log.info(format_args!("{name}: registered, on {}", address.path.display()));
+                    failure.clear();
                 }
+                (true, false) if address.is_direct => return Loss::Routine("the kubelet hung up"),
+                // A kubelet that starts finds the socket by itself.
+                (true, false) => log.info(format_args!("{name}: the kubelet hung up")),
+                (false, false) if !must_call && last_heard.elapsed() >= KUBELET_DEADLINE => {
+                    return Loss::Failure(unanswered(&address.host_path));
+                }
+                _ => {}
+            }
+            was_watched = is_watched;
+            tokio::select! {
+                Ok(()) = streams.changed() => last_heard = Instant::now(),
+                Ok(()) = answer.changed() => last_heard = Instant::now(),
+                Ok(()) = files_changed.changed() => {}
+                () = sleep(if must_call { REDIAL } else { SOCKET_CHECK }) => {}
             }
         }
-        let is_watched = *streams.borrow_and_update() > 0;
-        match (was_watched, is_watched) {
-            (false, true) => {
-                context.log.info(format_args!(
-                    "{}: registered, on {}",
-                    resource.name,
-                    address.path.display()
-                ));
-                failure.clear();
-            }
-            (true, false) if address.is_direct => return Loss::Routine("the kubelet hung up"),
-            // A kubelet that starts finds the socket by itself.
-            (true, false) => {
-                context.log.info(format_args!("{}: the kubelet hung up", resource.name))
-            }
-            (false, false) if !must_call && last_heard.elapsed() >= KUBELET_DEADLINE => {
-                return Loss::Failure(unanswered(&address.host_path));
-            }
-            _ => {}
-        }
-        was_watched = is_watched;
-        tokio::select! {
-            Ok(()) = streams.changed() => last_heard = Instant::now(),
-            Ok(()) = answer.changed() => last_heard = Instant::now(),
-            Ok(()) = files_changed.changed() => {}
-            () = sleep(if must_call { REDIAL } else { SOCKET_CHECK }) => {}
-        }
+    }
+
+    /// The outer error is a kubelet that cannot be reached, the inner one its refusal.
+    async fn register(
+        &self,
+        resource: &Resource,
+        file_name: &str,
+    ) -> Result<Result<(), Status>, ferrule_kubelet::Error> {
+        let channel = ferrule_kubelet::connect(&self.placement.dir.registration_socket()).await?;
+        let request = RegisterRequest {
+            version: VERSION.into(),
+            endpoint: file_name.into(),
+            resource_name: resource.name.clone(),
+            options: Some(OPTIONS),
+        };
+        Ok(RegistrationClient::new(channel).register(request).await.map(drop))
     }
 }
 
@@ -239,21 +235,6 @@ fn unanswered(host_path: &Path) -> String {
         "no kubelet has asked for its devices; one must be running, and see the socket as {}",
         host_path.display()
     )
-}
-
-/// The outer error is a kubelet that cannot be reached, the inner one its refusal.
-async fn register(
-    resource: &Resource,
-    file_name: &str,
-) -> Result<Result<(), Status>, ferrule_kubelet::Error> {
-    let channel = ferrule_kubelet::connect(&resource.context.kubelet.registration_socket()).await?;
-    let request = RegisterRequest {
-        version: VERSION.into(),
-        endpoint: file_name.into(),
-        resource_name: resource.name.clone(),
-        options: Some(OPTIONS),
-    };
-    Ok(RegistrationClient::new(channel).register(request).await.map(drop))
 }
 
 /// Answers the kubelet's plugin watcher.

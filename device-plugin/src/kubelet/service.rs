@@ -1,25 +1,21 @@
 //! The device plugin API's calls.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use ferrule_cni::log::Log;
 use ferrule_kubelet::device_plugin::device_plugin_server::DevicePlugin;
 use ferrule_kubelet::device_plugin::{
-    AllocateRequest, AllocateResponse, ContainerAllocation, ContainerPreference, DeviceIds,
-    DeviceList, Empty, Options, PreferenceRequest, PreferenceResponse,
+    self, AllocateRequest, AllocateResponse, CdiDevice, ContainerAllocation, ContainerPreference,
+    DeviceIds, DeviceList, Empty, Options, PreferenceRequest, PreferenceResponse,
 };
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 
-use super::{Listing, Resource, device_list};
-use crate::allocation::preference::{self, Candidate};
-use crate::allocation::{self, Share};
-use crate::allocation::{cdi, device_info};
-use crate::device::Device;
-use crate::plan::{Assignment, Fault};
+use super::resource::{Resource, device_list};
+use crate::allocation::{Allocation, Allocator, DeviceNode, prefer};
+use crate::plan::Listing;
 
 /// The kubelet asks once, and a reload may add a policy. With none, the preference is empty.
 pub(super) const OPTIONS: Options =
@@ -27,6 +23,8 @@ pub(super) const OPTIONS: Options =
 
 pub(super) struct Service {
     pub resource: Arc<Resource>,
+    pub allocator: Arc<Allocator>,
+    pub log: Arc<Log>,
     /// Its sender is dropped when this socket is given up.
     pub closed: watch::Receiver<()>,
 }
@@ -85,8 +83,11 @@ impl DevicePlugin for Service {
         request: Request<PreferenceRequest>,
     ) -> Result<Response<PreferenceResponse>, Status> {
         let listing = self.resource.listing.borrow();
-        let containers =
-            request.get_ref().containers.iter().map(|wish| prefer(&listing, wish)).collect();
+        let answer = |wish: &ContainerPreference| {
+            let size = wish.size.try_into().unwrap_or(0);
+            DeviceIds { ids: prefer(&listing, &wish.available, &wish.must_include, size) }
+        };
+        let containers = request.get_ref().containers.iter().map(answer).collect();
         Ok(Response::new(PreferenceResponse { containers }))
     }
 
@@ -95,17 +96,19 @@ impl DevicePlugin for Service {
         request: Request<AllocateRequest>,
     ) -> Result<Response<AllocateResponse>, Status> {
         let resource = &self.resource;
-        let containers =
-            request.get_ref().containers.iter().map(|container| resource.allocate(&container.ids));
-        match containers.collect() {
-            Ok(containers) => Ok(Response::new(AllocateResponse { containers })),
-            Err(error) => {
-                let message = format!("{}: cannot allocate {error:#}", resource.name);
-                resource.context.log.error(&message);
+        let (name, listing) = (&resource.name, resource.listing.borrow());
+        let mut containers = Vec::new();
+        for DeviceIds { ids } in &request.get_ref().containers {
+            let allocation = self.allocator.allocate(name, &listing, ids).map_err(|error| {
+                let message = format!("{name}: cannot allocate {error:#}");
+                self.log.error(&message);
                 resource.failed_allocations.fetch_add(1, Relaxed);
-                Err(Status::failed_precondition(message))
-            }
+                Status::failed_precondition(message)
+            })?;
+            resource.allocations.fetch_add(1, Relaxed);
+            containers.push(allocation.into());
         }
+        Ok(Response::new(AllocateResponse { containers }))
     }
 
     async fn pre_start_container(&self, _: Request<DeviceIds>) -> Result<Response<Empty>, Status> {
@@ -113,72 +116,19 @@ impl DevicePlugin for Service {
     }
 }
 
-fn prefer(listing: &Listing, wish: &ContainerPreference) -> DeviceIds {
-    let Some(policy) = listing.values().next().and_then(|assignment| assignment.pool.policy) else {
-        return DeviceIds::default();
-    };
-    let required: BTreeSet<_> = wish.must_include.iter().collect();
-    let ids: BTreeSet<_> = wish.available.iter().chain(&wish.must_include).collect();
-    let candidate = |id: &String| {
-        let Assignment { pool, device, fault, .. } = listing.get(id)?;
-        let required = required.contains(id);
-        (required || fault.is_none()).then(|| Candidate {
-            id: &device.id,
-            pf: device.pf_address(),
-            numa_node: device.numa_node.filter(|_| !pool.exclude_topology),
-            required,
-        })
-    };
-    let candidates: Vec<_> = ids.into_iter().filter_map(candidate).collect();
-    let chosen = preference::choose(policy, &candidates, wish.size.try_into().unwrap_or(0));
-    DeviceIds { ids: chosen.into_iter().map(str::to_owned).collect() }
-}
-
-impl Resource {
-    /// Never awaits, so a device is either refused here or noted before any plan can move it.
-    fn allocate(&self, ids: &[String]) -> Result<ContainerAllocation> {
-        let context = &self.context;
-        let shared = context.shared_nodes();
-        let (mut shares, mut pool) = (Vec::new(), None);
-        for id in ids {
-            let assignment = self.prepare(id).with_context(|| id.clone())?;
-            if assignment.grants.vhost_net && !shared.vhost_net {
-                context.log.warning(format_args!(
-                    "{}: needVhostNet is set, but /dev/vhost-net or /dev/net/tun is missing",
-                    self.name
-                ));
-            }
-            shares.push((id.as_str(), Share::of(&assignment, shared)));
-            pool = Some(assignment.pool);
+impl From<Allocation> for ContainerAllocation {
+    fn from(allocation: Allocation) -> Self {
+        let node = |DeviceNode { container_path, host_path }| device_plugin::DeviceNode {
+            container_path,
+            host_path,
+            permissions: DeviceNode::PERMISSIONS.into(),
+        };
+        Self {
+            envs: allocation.variables,
+            mounts: Vec::new(),
+            devices: allocation.nodes.into_iter().map(node).collect(),
+            annotations: allocation.annotations,
+            cdi_devices: allocation.cdi_names.into_iter().map(|name| CdiDevice { name }).collect(),
         }
-        let mut allocation = allocation::for_container(&self.name, &shares);
-        if let Some(pool) = pool.filter(|_| context.flags.use_cdi) {
-            cdi::convert(&mut allocation, &pool, &shares);
-        }
-        ids.iter().for_each(|id| context.recent.note(id, &self.name));
-        self.allocations.fetch_add(1, Relaxed);
-        context.log.info(format_args!("{}: allocated {}", self.name, ids.join(", ")));
-        Ok(allocation)
-    }
-
-    /// The device as it is at this moment, with its device-info file in place.
-    fn prepare(&self, id: &str) -> Result<Assignment> {
-        let mut assignment =
-            self.listing.borrow().get(id).cloned().context("it is not in this pool")?;
-        // A refusal fails the pod for good, which a carrier that has just dropped does not justify.
-        if let Some(fault) = assignment.fault.as_ref().filter(|&fault| *fault != Fault::NoCarrier) {
-            bail!("{fault}");
-        }
-        let wiring = assignment.device.rewire()?;
-        if wiring != assignment.device.wiring {
-            self.context.rescan.notify_one();
-            ensure!(
-                wiring.driver == assignment.device.wiring.driver,
-                "it has just been removed or rebound"
-            );
-            assignment.device = Arc::new(Device { wiring, ..Device::clone(&assignment.device) });
-        }
-        device_info::ensure(&self.context.flags.device_info_dir, &assignment)?;
-        Ok(assignment)
     }
 }

@@ -11,8 +11,8 @@ use ferrule_pci::PciAddress;
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::context::LogOnce;
 use crate::device::{Device, Fact};
+use crate::log_once::LogOnce;
 
 const INTEL: u16 = 0x8086;
 /// Asking wakes the card's firmware, and the answer seldom changes.

@@ -1,73 +1,108 @@
 //! Listens for signs that the node, the config or a socket has changed. No event is trusted for
 //! more than that: whoever is woken looks for itself. If a source fails, the slow rescan remains.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use ferrule_link::{Event, Events, Topic, Uevents};
-use futures_util::StreamExt;
-use inotify::{Inotify, WatchMask, Watches};
-
-use crate::context::Context;
+use ferrule_cni::log::Log;
+use ferrule_kubelet::KubeletDir;
+use ferrule_link::{Event, Topic, Uevents};
+use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
+use inotify::{EventStream, Inotify, WatchMask, Watches};
+use tokio::sync::{Notify, watch};
 
 /// Netdevs are followed through rtnetlink, which also tells of carrier and bonds.
 const SUBSYSTEMS: [&str; 8] =
     ["pci", "auxiliary", "vdpa", "infiniband", "infiniband_mad", "infiniband_verbs", "uio", "misc"];
 
-/// The folders that are watched.
-pub(crate) struct Folders(Option<Watches>);
-
-/// Subscribes before it returns, so that nothing is missed that happens after the first scan.
-pub(crate) fn listen(context: &Arc<Context>) -> Folders {
-    follow(context, "devices", Uevents::open(), async |context, mut uevents| {
-        loop {
-            uevents.changed(&SUBSYSTEMS).await?;
-            context.rescan.notify_one();
-        }
-    });
-    follow(
-        context,
-        "links",
-        Events::open(&[Topic::Links, Topic::Routes]),
-        async |context, mut events| {
-            loop {
-                if matters(&events.next().await?) {
-                    context.rescan.notify_one();
-                }
-            }
-        },
-    );
-    let inotify = Inotify::init().and_then(|inotify| inotify.into_event_stream([0; 1024]));
-    let mut folders = Folders(inotify.as_ref().ok().map(|events| events.watches()));
-    folders.renew(context);
-    follow(context, "files", inotify, async |context, mut events| {
-        while events.next().await.transpose()?.is_some() {
-            context.files_changed.send_replace(());
-        }
-        Ok(())
-    });
-    folders
+pub(crate) struct Events {
+    /// Asks for the node to be looked at again.
+    pub rescan: Arc<Notify>,
+    /// Marks a change beside the config or in the kubelet's folders.
+    pub files_changed: watch::Sender<()>,
+    watches: Option<Watches>,
+    config_file: PathBuf,
+    kubelet: KubeletDir,
 }
 
-fn follow<S, F>(
-    context: &Arc<Context>,
-    what: &'static str,
-    source: Result<S, impl Into<anyhow::Error>>,
-    run: impl FnOnce(Arc<Context>, S) -> F,
-) where
-    F: Future<Output = Result<()>> + Send + 'static,
-{
-    let context = context.clone();
-    let running = source.map(|source| run(context.clone(), source)).map_err(Into::into);
-    tokio::spawn(async move {
-        if let Err(error) = async { running?.await }.await {
-            let period = context.flags.rescan_seconds;
-            context.log.error(format_args!(
-                "cannot follow {what}, so changes may take {period} s to show: {error}"
-            ));
+impl Events {
+    /// Subscribes before it returns, so that nothing is missed that happens after the first scan.
+    pub(crate) fn listen(
+        config_file: &Path,
+        kubelet: &KubeletDir,
+        rescan_seconds: u32,
+        log: &Arc<Log>,
+    ) -> Self {
+        let (rescan, files_changed) = (Arc::new(Notify::new()), watch::Sender::new(()));
+        let inotify = Inotify::init().and_then(|inotify| inotify.into_event_stream([0; 1024]));
+        let watches = inotify.as_ref().ok().map(|events| events.watches());
+        let links = ferrule_link::Events::open(&[Topic::Links, Topic::Routes]);
+        let sources = [
+            ("devices", follow_devices(Uevents::open(), rescan.clone()).boxed()),
+            ("links", follow_links(links, rescan.clone()).boxed()),
+            ("files", follow_files(inotify, files_changed.clone()).boxed()),
+        ];
+        for (what, source) in sources {
+            let log = log.clone();
+            tokio::spawn(source.map_err(move |error| {
+                log.error(format_args!(
+                    "cannot follow {what}, so changes may take {rescan_seconds} s to show: {error}"
+                ));
+            }));
         }
-    });
+        let (config_file, kubelet) = (config_file.into(), kubelet.clone());
+        let mut events = Self { rescan, files_changed, watches, config_file, kubelet };
+        events.renew_watches();
+        events
+    }
+
+    /// Watches what is there now: a ConfigMap's update moves the file to a new folder, and the
+    /// kubelet makes its folders when it first starts. What is missing is left for the next call.
+    pub(crate) fn renew_watches(&mut self) {
+        let Some(watches) = &mut self.watches else { return };
+        let config = &self.config_file;
+        let target = config.canonicalize().unwrap_or_else(|_| config.clone());
+        let folder = |file: &Path| Path::new(".").join(file.parent().unwrap_or(file));
+        let (registry, plugins) = (self.kubelet.plugins_registry(), self.kubelet.device_plugins());
+        // The file itself too, since a bind mount of it reports nothing to its folder.
+        for path in [folder(config), folder(&target), target, registry, plugins] {
+            let entries = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE;
+            let _ = watches.add(path, entries | WatchMask::CLOSE_WRITE);
+        }
+    }
+}
+
+async fn follow_devices(source: ferrule_link::Result<Uevents>, rescan: Arc<Notify>) -> Result<()> {
+    let mut uevents = source?;
+    loop {
+        uevents.changed(&SUBSYSTEMS).await?;
+        rescan.notify_one();
+    }
+}
+
+async fn follow_links(
+    source: ferrule_link::Result<ferrule_link::Events>,
+    rescan: Arc<Notify>,
+) -> Result<()> {
+    let mut events = source?;
+    loop {
+        if matters(&events.next().await?) {
+            rescan.notify_one();
+        }
+    }
+}
+
+async fn follow_files(
+    source: io::Result<EventStream<[u8; 1024]>>,
+    changed: watch::Sender<()>,
+) -> Result<()> {
+    let mut events = source?;
+    while events.try_next().await?.is_some() {
+        changed.send_replace(());
+    }
+    Ok(())
 }
 
 fn matters(event: &Event) -> bool {
@@ -76,23 +111,5 @@ fn matters(event: &Event) -> bool {
         Event::Link(link) | Event::LinkGone(link) => link.kind.as_deref() != Some("veth"),
         Event::Route(route) => route.is_default(),
         _ => true,
-    }
-}
-
-impl Folders {
-    /// Watches what is there now: a ConfigMap's update moves the file to a new folder, and the
-    /// kubelet makes its folders when it first starts. What is missing is left for the next call.
-    pub(crate) fn renew(&mut self, context: &Context) {
-        let Some(watches) = &mut self.0 else { return };
-        let config = &context.flags.config_file;
-        let target = config.canonicalize().unwrap_or_else(|_| config.clone());
-        let folder = |file: &Path| Path::new(".").join(file.parent().unwrap_or(file));
-        let (registry, plugins) =
-            (context.kubelet.plugins_registry(), context.kubelet.device_plugins());
-        // The file itself too, since a bind mount of it reports nothing to its folder.
-        for path in [folder(config), folder(&target), target, registry, plugins] {
-            let entries = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE;
-            let _ = watches.add(path, entries | WatchMask::CLOSE_WRITE);
-        }
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use ferrule_pci::{Error, Function, PciAddress, Subfunction, Sysfs, Vdpa};
+use ferrule_pci::{
+    Classes, Error, Function, PciAddress, Subfunction, Sysfs, Vdpa, is_userspace_driver,
+    is_vfio_driver,
+};
 
 use super::routes::{DefaultRoutes, with_lowers};
 use crate::device::{Device, Fact, Kind, LinkType, Port, Usage, Wiring};
@@ -123,7 +126,7 @@ impl Scanner<'_> {
         let id =
             subfunction.as_ref().map_or_else(|| function.address().to_string(), Subfunction::name);
         let classes = subfunction.as_ref().map_or(function.classes(), Subfunction::classes);
-        let wiring = Wiring::read(function, classes)?;
+        let wiring = read_wiring(function, classes)?;
         let netdevs = classes.netdevs()?;
         let is_away = netdevs.as_ref().is_some_and(Vec::is_empty);
         let netdevs = netdevs.unwrap_or_default();
@@ -173,4 +176,20 @@ impl Scanner<'_> {
             _ => None,
         }
     }
+}
+
+/// The device's wiring at this moment, which may no longer be that of its scan.
+pub(crate) fn current_wiring(device: &Device) -> Result<Wiring, Error> {
+    let Device { function, subfunction, .. } = device;
+    read_wiring(function, subfunction.as_ref().map_or(function.classes(), Subfunction::classes))
+}
+
+fn read_wiring(function: &Function, classes: Classes<'_>) -> Result<Wiring, Error> {
+    let mut wiring = Wiring { driver: function.driver()?, ..Wiring::default() };
+    match wiring.driver.as_deref() {
+        Some(driver) if is_vfio_driver(driver) => wiring.vfio = function.iommu_group()?,
+        Some(driver) if is_userspace_driver(driver) => wiring.uio = classes.uio()?,
+        _ => wiring.rdma = classes.rdma()?,
+    }
+    Ok(wiring)
 }

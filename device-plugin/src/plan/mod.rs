@@ -5,7 +5,7 @@
 //! pools. A device therefore changes pool in steps: one plan withdraws it, and a later one offers
 //! it anew once no pod is known to hold it.
 
-pub(crate) mod holders;
+mod holders;
 #[cfg(test)]
 mod tests;
 
@@ -14,9 +14,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use holders::{Certainty, Holders};
+
 use crate::config::{Config, Grants, Pool};
 use crate::device::{Carrier, Device, Usage};
-use crate::plan::holders::{Certainty, Holders};
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
@@ -37,6 +38,17 @@ pub(crate) struct Assignment {
     pub listed: bool,
     /// Why it is listed as unhealthy.
     pub fault: Option<Fault>,
+}
+
+/// A pool's listed devices, by id.
+pub(crate) type Listing = BTreeMap<String, Assignment>;
+
+/// How one pool's devices stand.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct PoolCounts {
+    pub healthy: u64,
+    pub unhealthy: u64,
+    pub waiting: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -161,6 +173,13 @@ fn fault(pool: &Pool, device: &Device, holders: &Holders) -> Option<Fault> {
         .then(|| Fault::Busy(device.usage.clone()))
 }
 
+impl Assignment {
+    /// The NUMA node that the kubelet is told of.
+    pub(crate) fn numa_node(&self) -> Option<u32> {
+        self.device.numa_node.filter(|_| !self.pool.exclude_topology)
+    }
+}
+
 impl Plan {
     fn carrier_fault(
         &mut self,
@@ -184,6 +203,23 @@ impl Plan {
         let withdrawn =
             self.assignments.iter().filter(|(_, assignment)| !assignment.listed).map(|(id, _)| id);
         withdrawn.chain(self.waiting.keys())
+    }
+
+    /// The counts of every pool in `config`, by resource.
+    pub(crate) fn counts(&self, config: &Config) -> BTreeMap<String, PoolCounts> {
+        let empty = |pool: &Arc<Pool>| (pool.resource.clone(), PoolCounts::default());
+        let mut pools: BTreeMap<_, _> = config.pools.iter().map(empty).collect();
+        for assignment in self.assignments.values().filter(|assignment| assignment.listed) {
+            let counts = pools.entry(assignment.pool.resource.clone()).or_default();
+            match assignment.fault {
+                None => counts.healthy += 1,
+                Some(_) => counts.unhealthy += 1,
+            }
+        }
+        for (pool, _) in self.waiting.values() {
+            pools.entry(pool.resource.clone()).or_default().waiting += 1;
+        }
+        pools
     }
 
     /// What became of a device, in words; `None` if no pool selects it.
