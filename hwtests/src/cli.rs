@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::checks::CHECKS;
 use crate::report::{Comparison, Report, printable};
 use crate::{rig, run, terminal};
 
@@ -61,7 +62,7 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<bool> {
     match command {
         Command::Run(arguments) => return run::run(&arguments),
-        Command::List => terminal::print(&terminal::catalogue()),
+        Command::List => terminal::print(&catalogue()),
         Command::Report { report: path, out } => {
             let report = Report::load(&path)?;
             let beside = if path.is_dir() { path } else { path.with_file_name("") };
@@ -80,4 +81,19 @@ fn execute(command: Command) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+fn catalogue() -> String {
+    let row = |id: &str, group: &str, needs: &str, proves: &str| {
+        format!("{id:<16}{group:<11}{needs:<28}{proves}")
+    };
+    let rows = CHECKS.iter().map(|check| {
+        let needs: Vec<_> = check.needs.iter().map(ToString::to_string).collect();
+        row(check.id, check.group, &needs.join(", "), check.proves)
+    });
+    [row("CHECK", "GROUP", "NEEDS", "PROVES")]
+        .into_iter()
+        .chain(rows)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -9,13 +9,13 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::checks::{self, Check};
+use crate::checks;
 use crate::options::Options;
 use crate::plugin::Programs;
 use crate::report::{CheckResult, FORMAT, Platform, Report, printable};
-use crate::rig::Rig;
+use crate::rig::{Rig, inventory};
 use crate::terminal;
-use crate::trial::{Bench, Trial};
+use crate::trial::{Bench, Check};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -65,15 +65,19 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
     }
     let (started, clock) = (jiff::Timestamp::now(), Instant::now());
     let rig = Rig::borrow(pf, peer.as_deref(), options.settle())?;
-    let inventory = rig.inventory(arguments.platform, programs.checksums()?)?;
+    let inventory =
+        inventory(&rig.card, rig.peer.as_ref(), arguments.platform, programs.checksums()?)?;
     terminal::status(&printable(&format!("Testing {}: {}", inventory.port, inventory.card)));
     forget_earlier_run(out)?;
 
+    let provoking: Vec<_> =
+        selected.iter().filter(|check| check.provokes).map(|check| check.id).collect();
     let bench = Bench {
         rig: &rig,
         programs: &programs,
         options,
         disruptive: arguments.disruptive,
+        provoking: &provoking,
         interrupted: &interrupted,
         out,
     };
@@ -105,13 +109,12 @@ fn try_each(
 ) -> (Vec<CheckResult>, Option<String>) {
     let (mut results, mut broken) = (Vec::new(), None);
     for (index, &check) in selected.iter().enumerate() {
-        terminal::started(index + 1, selected.len(), check);
+        terminal::started(index + 1, selected.len(), check.id);
         let is_claimed = claimed.iter().any(|other| other.id == check.id);
-        let trial = Trial::new(bench, check, &results);
         let result = match &broken {
-            Some(_) => trial.abandon(is_claimed),
+            Some(_) => check.abandon(bench, is_claimed),
             None => {
-                let (result, reset) = trial.conduct(is_claimed);
+                let (result, reset) = check.conduct(bench, &results, is_claimed);
                 broken = reset.err().map(|error| format!("after {}: {error:#}", check.id));
                 result
             }

@@ -4,7 +4,6 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use crate::checks::{CHECKS, Check};
 use crate::report::{CheckResult, Report, Verdict, printable};
 
 /// The longest reason in the closing table. The reports have it whole.
@@ -19,8 +18,8 @@ pub(crate) fn status(line: &str) {
 }
 
 /// Starts the line that [`finished`] ends.
-pub(crate) fn started(number: usize, of: usize, check: &Check) {
-    let _ = write!(io::stderr(), "[{number:2}/{of}] {:<16}", check.id);
+pub(crate) fn started(number: usize, of: usize, id: &str) {
+    let _ = write!(io::stderr(), "[{number:2}/{of}] {id:<16}");
 }
 
 pub(crate) fn finished(result: &CheckResult) {
@@ -46,21 +45,6 @@ pub(crate) fn results(report: &Report) -> String {
     }
     let card = format!("{} ({})", report.rig.card, report.rig.platform);
     format!("{table}\n{}\n{}", printable(&card), printable(&report.headline()))
-}
-
-pub(crate) fn catalogue() -> String {
-    let row = |id: &str, group: &str, needs: &str, proves: &str| {
-        format!("{id:<16}{group:<11}{needs:<28}{proves}")
-    };
-    let rows = CHECKS.iter().map(|check| {
-        let needs: Vec<_> = check.needs.iter().map(ToString::to_string).collect();
-        row(check.id, check.group, &needs.join(", "), check.proves)
-    });
-    [row("CHECK", "GROUP", "NEEDS", "PROVES")]
-        .into_iter()
-        .chain(rows)
-        .collect::<Vec<_>>()
-        .join("\n")
 }
 
 fn paint(verdict: Verdict, terminal: bool) -> String {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ferrule_link::{LinkChange, VfLinkState, VfSetting, VfVlan, VlanProtocol};
 
-use super::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio};
+use super::fixtures::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio};
 use crate::plugin::{Config, Reply, describe};
 use crate::rig::Snapshot;
 use crate::trial::{Step, Stop, Trial};

@@ -3,8 +3,8 @@
 use ferrule_cni::Mac;
 use ferrule_link::{LinkChange, VfSetting};
 
+use super::fixtures::{MAC, OTHER_MAC};
 use super::traffic::address_pairs;
-use super::{MAC, OTHER_MAC};
 use crate::plugin::Config;
 use crate::report::Stage;
 use crate::trial::{Step, Tenant, Trial};

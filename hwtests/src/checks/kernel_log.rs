@@ -1,6 +1,5 @@
 //! What the kernel said while the other checks ran.
 
-use super::CHECKS;
 use crate::report::{LogLine, Verdict};
 use crate::rig::KernelLog;
 use crate::trial::{Step, Stop, Trial};
@@ -34,7 +33,7 @@ pub(super) fn kernel_log(t: &Trial) -> Step {
 
     let mut quiet = true;
     for result in t.earlier {
-        let provoked = CHECKS.iter().any(|check| check.id == result.id && check.provokes);
+        let provoked = t.bench.provoking.contains(&result.id.as_str());
         let bad: Vec<_> =
             result.kernel_log.iter().filter(|line| is_bad(line, &addresses, provoked)).collect();
         if let Some(first) = bad.first() {

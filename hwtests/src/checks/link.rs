@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ferrule_link::{LinkChange, VfLinkState, VfSetting};
 
-use super::{VLAN, drop_carrier};
+use super::fixtures::{VLAN, drop_carrier};
 use crate::plugin::Config;
 use crate::report::Stage;
 use crate::trial::{PATIENCE, Step, Stop, Trial};

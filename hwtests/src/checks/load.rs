@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::{panic, thread};
 
-use super::VLAN;
+use super::fixtures::VLAN;
 use crate::plugin::Config;
 use crate::report::percentile;
 use crate::trial::{Pod, Step, Trial};

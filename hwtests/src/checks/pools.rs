@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ferrule_kubelet::device_plugin::{ContainerAllocation, HEALTHY};
 use serde_json::{Value, json};
 
-use super::bind_vfio;
+use super::fixtures::bind_vfio;
 use crate::plugin::{DevicePlugin, RESOURCE_PREFIX};
 use crate::rig::CDI_DIR;
 use crate::trial::{Step, Stop, Trial};

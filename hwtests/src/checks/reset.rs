@@ -5,9 +5,10 @@ use std::time::Instant;
 use ferrule_kubelet::device_plugin::HEALTHY;
 use ferrule_link::LinkChange;
 
-use super::{Need, VLAN, pools};
+use super::fixtures::VLAN;
+use super::pools;
 use crate::plugin::{Config, DevicePlugin};
-use crate::trial::{Step, Stop, Trial};
+use crate::trial::{Need, Step, Stop, Trial};
 use crate::wire::Tag;
 
 pub(super) fn pf_flap(t: &Trial) -> Step {

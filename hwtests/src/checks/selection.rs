@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{CHECKS, Check};
+use super::catalogue::CHECKS;
+use crate::trial::Check;
 
 const MAX_CLAIMS_BYTES: usize = 64 << 10;
 

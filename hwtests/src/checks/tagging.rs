@@ -2,7 +2,7 @@
 
 use ferrule_link::{Errno, LinkChange, VfSetting, VfVlan, VlanLink, VlanProtocol};
 
-use super::{OTHER_VLAN, VLAN};
+use super::fixtures::{OTHER_VLAN, VLAN};
 use crate::plugin::Config;
 use crate::report::Stage;
 use crate::trial::{Step, Stop, Trial};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ferrule_link::{VfLinkState, VfSetting, VfStats};
 
-use super::drop_carrier;
+use super::fixtures::drop_carrier;
 use crate::plugin::Config;
 use crate::rig::Peer;
 use crate::trial::{PATIENCE, Step, Stop, Tenant, Trial, milliseconds};

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{CheckResult, Outcome, Report, Verdict, percentile, printable};
+use super::model::{CheckResult, Outcome, Report, Verdict};
+use super::summary::{percentile, printable};
 
 /// The differences between two runs, each as a line of text.
 #[derive(Debug, Default, PartialEq)]

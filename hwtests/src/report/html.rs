@@ -2,7 +2,9 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{CheckResult, Platform, Report, Verdict, plot, printable};
+use super::model::{CheckResult, Platform, Report, Verdict};
+use super::plot;
+use super::summary::printable;
 
 /// Rig rows beyond these are folded away.
 const MAIN_RIG_ROWS: usize = 12;

@@ -2,7 +2,8 @@
 
 use maud::{PreEscaped, html};
 
-use super::{Report, Verdict, printable};
+use super::model::{Report, Verdict};
+use super::summary::printable;
 
 pub(super) fn document(report: &Report) -> String {
     // CI shows a file of skips as green, so a defective run gets a failing case of its own.

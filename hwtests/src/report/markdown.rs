@@ -1,6 +1,7 @@
 //! A summary to paste into an issue or a mail.
 
-use super::{Report, printable};
+use super::model::Report;
+use super::summary::printable;
 
 pub(super) fn summary(report: &Report) -> String {
     let mut lines = vec![

@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::{Report, percentile, printable};
+use super::model::Report;
+use super::summary::{percentile, printable};
 
 const WIDTH: f64 = 960.0;
 const LEFT: f64 = 130.0;

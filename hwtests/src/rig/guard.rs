@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use ferrule_link::{Link, Netlink, Route};
 use ferrule_pci::{Function, Sysfs, device_info, is_userspace_driver};
 
-use super::Card;
+use super::card::Card;
 use super::namespaces::{self, Stacked};
 
 /// The host's use of its links.

@@ -7,54 +7,53 @@ use anyhow::Result;
 use ferrule_pci::Function;
 use pci_ids::{Device, FromId, Vendor};
 
-use super::{Card, Rig};
+use super::card::Card;
+use super::peer::Peer;
 use crate::report::{Inventory, Platform};
 
-impl Rig {
-    pub(crate) fn inventory(
-        &self,
-        stated: Option<Platform>,
-        binaries: BTreeMap<String, String>,
-    ) -> Result<Inventory> {
-        let Card { host, function, name, .. } = &self.card;
-        let (driver, vf) = (host.driver_info(name)?, self.card.vf(0)?);
-        let cpuinfo = text("/proc/cpuinfo");
-        let cpu =
-            cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
-        let dmi = |files: [&str; 2]| {
-            known(files.map(|file| text(&format!("/sys/class/dmi/id/{file}"))).join(" ").trim())
-        };
-        let server = dmi(["sys_vendor", "product_name"]);
-        let is_virtual = cpuinfo.contains(" hypervisor") || server.contains("QEMU");
-        let (platform, basis) = match stated {
-            Some(platform) => (platform, "stated by the operator"),
-            None if is_virtual => (Platform::Emulated, "a virtual machine was detected"),
-            None => (Platform::Hardware, "no virtual machine was detected"),
-        };
-        let hex = |(vendor, device): (u16, u16)| format!("{vendor:04x}:{device:04x}");
-        Ok(Inventory {
-            platform,
-            platform_basis: basis.into(),
-            card: card_name(ids(function)?),
-            pf_id: hex(ids(function)?),
-            subsystem_id: hex(function.subsystem_ids()?),
-            vf_id: hex(ids(&vf)?),
-            port: format!("{name} at {}", function.address()),
-            driver: format!("{} {}", driver.driver, driver.version),
-            vf_driver: known(&vf.driver()?.unwrap_or_default()),
-            firmware: known(&driver.firmware),
-            vfs: function.num_vfs()?,
-            total_vfs: function.total_vfs()?,
-            speed: self.card.speed(),
-            peer: self.peer.as_ref().map(|peer| peer.description.clone()),
-            server,
-            bios: dmi(["bios_version", "bios_date"]),
-            cpu: known(cpu.unwrap_or_default().1),
-            kernel: known(&text("/proc/sys/kernel/osrelease")),
-            kernel_command_line: text("/proc/cmdline"),
-            binaries,
-        })
-    }
+pub(crate) fn inventory(
+    card: &Card,
+    peer: Option<&Peer>,
+    stated: Option<Platform>,
+    binaries: BTreeMap<String, String>,
+) -> Result<Inventory> {
+    let Card { host, function, name, .. } = card;
+    let (driver, vf) = (host.driver_info(name)?, card.vf(0)?);
+    let cpuinfo = text("/proc/cpuinfo");
+    let cpu = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let dmi = |files: [&str; 2]| {
+        known(files.map(|file| text(&format!("/sys/class/dmi/id/{file}"))).join(" ").trim())
+    };
+    let server = dmi(["sys_vendor", "product_name"]);
+    let is_virtual = cpuinfo.contains(" hypervisor") || server.contains("QEMU");
+    let (platform, basis) = match stated {
+        Some(platform) => (platform, "stated by the operator"),
+        None if is_virtual => (Platform::Emulated, "a virtual machine was detected"),
+        None => (Platform::Hardware, "no virtual machine was detected"),
+    };
+    let hex = |(vendor, device): (u16, u16)| format!("{vendor:04x}:{device:04x}");
+    Ok(Inventory {
+        platform,
+        platform_basis: basis.into(),
+        card: card_name(ids(function)?),
+        pf_id: hex(ids(function)?),
+        subsystem_id: hex(function.subsystem_ids()?),
+        vf_id: hex(ids(&vf)?),
+        port: format!("{name} at {}", function.address()),
+        driver: format!("{} {}", driver.driver, driver.version),
+        vf_driver: known(&vf.driver()?.unwrap_or_default()),
+        firmware: known(&driver.firmware),
+        vfs: function.num_vfs()?,
+        total_vfs: function.total_vfs()?,
+        speed: card.speed(),
+        peer: peer.map(|peer| peer.description.clone()),
+        server,
+        bios: dmi(["bios_version", "bios_date"]),
+        cpu: known(cpu.unwrap_or_default().1),
+        kernel: known(&text("/proc/sys/kernel/osrelease")),
+        kernel_command_line: text("/proc/cmdline"),
+        binaries,
+    })
 }
 
 impl Card {

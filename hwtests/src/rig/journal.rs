@@ -10,8 +10,9 @@ use ferrule_link::{Link, Netlink};
 use ferrule_pci::PciAddress;
 use serde::{Deserialize, Serialize};
 
-use super::state::Netdev;
-use super::{Card, Snapshot, guard};
+use super::card::Card;
+use super::guard;
+use super::state::{Netdev, Snapshot};
 use crate::terminal;
 use crate::wait::poll;
 

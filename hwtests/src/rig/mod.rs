@@ -16,6 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 pub(crate) use card::Card;
 use ferrule_link::LinkChange;
+pub(crate) use inventory::inventory;
 pub(crate) use journal::Journal;
 pub(crate) use kernel_log::KernelLog;
 pub(crate) use peer::Peer;

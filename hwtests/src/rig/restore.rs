@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, VfSetting, VfVlan, VlanProtocol};
 use ferrule_pci::Function;
 
-use super::state::{Netdev, VfState};
-use super::{Card, Snapshot};
+use super::card::Card;
+use super::state::{Netdev, Snapshot, VfState};
 use crate::wait::poll;
 
 impl Snapshot {

@@ -6,7 +6,7 @@ use ferrule_link::{Link, Vf, VfLinkState};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Card;
+use super::card::Card;
 
 /// A PF and its VFs at one moment.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,9 @@ use ferrule_cni::Verb;
 use ferrule_link::{Netns, Vf, VfSetting};
 use ipnet::IpNet;
 
-use super::{PATIENCE, Step, Stop, Trial, milliseconds};
+use super::state::{Trial, milliseconds};
+use super::traffic::PATIENCE;
+use super::verdict::{Step, Stop};
 use crate::plugin::{Attachment, Config, IFNAME, NETWORK, Reply, describe};
 use crate::report::{Call, Stage};
 use crate::rig::{LEASE_DIR, SCRATCH_DIR, Snapshot};

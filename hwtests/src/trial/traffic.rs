@@ -10,7 +10,8 @@ use anyhow::anyhow;
 use ferrule_link::Netns;
 
 use super::series::Series;
-use super::{Step, Stop, Trial};
+use super::state::Trial;
+use super::verdict::{Step, Stop};
 use crate::report::Stage;
 use crate::wire::{BROADCAST, Flow, Packet, Port, Tag};
 

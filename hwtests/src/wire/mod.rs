@@ -5,5 +5,5 @@ pub(crate) mod pcap;
 mod port;
 mod socket;
 
-pub(crate) use frame::{BROADCAST, Frame, Mark, Packet, Tag};
+pub(crate) use frame::{BROADCAST, Mark, Packet, Tag};
 pub(crate) use port::{Flow, Port};

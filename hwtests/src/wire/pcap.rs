@@ -1,6 +1,6 @@
 //! The classic pcap format, which Wireshark and tcpdump read.
 
-use super::Packet;
+use super::frame::Packet;
 
 const MICROSECOND_MAGIC: u32 = 0xa1b2_c3d4;
 /// Major 2 and minor 4, as two little-endian halves.

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use ferrule_cni::Mac;
 use ferrule_link::{Link, LinkChange, Netlink, Netns};
 
+use super::frame::{Frame, Packet, Tag};
 use super::socket::{Counts, PacketSocket};
-use super::{Frame, Packet, Tag};
 
 /// One end of a path. It keeps its namespace alive.
 #[derive(Debug)]

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_recv_buffer_size_force, set_socket_timeout};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, socket_with};
 
-use super::Packet;
+use super::frame::Packet;
 
 /// Holds some thousands of frames, so that a reader who is late loses none.
 const RECEIVE_BUFFER: usize = 8 << 20;

@@ -1,0 +1,32 @@
+//! Values and steps that several checks share.
+
+use ferrule_cni::Mac;
+
+use crate::trial::{Step, Stop, Trial};
+
+/// The VLAN that tests put a pod on, and one that it must stay out of.
+pub(super) const VLAN: u16 = 100;
+pub(super) const OTHER_VLAN: u16 = 200;
+/// Locally administered, so that no card has them.
+pub(super) const MAC: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0a]);
+pub(super) const OTHER_MAC: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0b]);
+
+/// Hands a VF to vfio-pci, until the rig's reset.
+pub(super) fn bind_vfio(t: &Trial, vf: u32) -> Step {
+    let function = t.card.vf(vf)?;
+    if function.iommu_group()?.is_none() {
+        return Err(Stop::Skip("needs an IOMMU".into()));
+    }
+    match function.bind("vfio-pci") {
+        Err(ferrule_pci::Error::NotBound { .. }) => {
+            Err(Stop::Skip("needs `modprobe vfio-pci`".into()))
+        }
+        bound => Ok(bound?),
+    }
+}
+
+/// Takes the peer's link down, and says whether the PF noticed. Behind a switch it does not.
+pub(super) fn drop_carrier(t: &Trial) -> Step<bool> {
+    t.peer()?.change(ferrule_link::LinkChange::new().up(false))?;
+    t.within(t.options.reaction(), || Ok(!t.card.link()?.carrier))
+}

@@ -1,0 +1,54 @@
+//! Running a program so that it cannot outlive the run, and reading what it said.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use anyhow::{Context, Result};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
+
+/// How much of a program's output is read.
+const MAX_OUTPUT: u64 = 1 << 20;
+
+/// A child in a process group of its own, which Ctrl-C does not reach: a DEL must run to its end.
+/// The group is killed when this is dropped, and the child also if the run is.
+pub(super) struct Process(pub Child);
+
+impl Process {
+    pub(super) fn spawn(command: &mut Command) -> Result<Self> {
+        let die_with_us = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
+        #[expect(unsafe_code)]
+        // SAFETY: the closure makes one system call and does not allocate.
+        let child = unsafe { command.process_group(0).pre_exec(die_with_us) }.spawn();
+        child.map(Self).with_context(|| format!("cannot run {}", command.get_program().display()))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Once the child is reaped, its number may be another's.
+        if let Ok(None) = self.0.try_wait() {
+            let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+            let _ = self.0.wait();
+        }
+    }
+}
+
+/// Stands in for a pipe, with no reader or writer to block.
+pub(super) fn memory_file() -> io::Result<File> {
+    Ok(memfd_create("hwtests", MemfdFlags::CLOEXEC)?.into())
+}
+
+pub(super) fn contents(mut file: &File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The end of a log, where the cause of a failure usually is.
+pub(super) fn last_words(log: &str) -> String {
+    log.trim().lines().next_back().unwrap_or("no message").chars().take(500).collect()
+}

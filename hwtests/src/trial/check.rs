@@ -1,0 +1,137 @@
+//! A check, from what it needs to its result.
+
+use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+
+use super::state::{Bench, Record, Trial, milliseconds};
+use super::verdict::{self, Step, Stop};
+use crate::report::{CheckResult, LogLine};
+use crate::rig::KernelLog;
+use crate::wire::pcap;
+
+pub(crate) struct Check {
+    pub group: &'static str,
+    pub id: &'static str,
+    pub run: fn(&Trial) -> Step,
+    /// Without these it is skipped.
+    pub needs: &'static [Need],
+    pub proves: &'static str,
+    /// Whether it is about a setting, and so passes only if that is seen to be enforced.
+    pub is_setting: bool,
+    /// Whether it does what a driver should refuse, and may complain of.
+    pub provokes: bool,
+}
+
+/// Something that a rig may lack.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Need {
+    Sriov,
+    Sriovdp,
+    Peer,
+    Vfs(u32),
+    Disruption,
+}
+
+impl Check {
+    pub(crate) const fn provoking(self) -> Self {
+        Self { provokes: true, ..self }
+    }
+
+    /// Runs the check, and then says whether the rig could be made ready for another.
+    pub(crate) fn conduct(
+        &self,
+        bench: Bench,
+        earlier: &[CheckResult],
+        claimed: bool,
+    ) -> (CheckResult, anyhow::Result<()>) {
+        let trial = Trial::new(bench, self.is_setting, earlier);
+        let (start, log) = (Instant::now(), KernelLog::open());
+        let run = || {
+            trial.proceed()?;
+            self.needs.iter().try_for_each(|&need| trial.require(need))?;
+            (self.run)(&trial)
+        };
+        let end = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
+            Err(anyhow!("the check panicked, which is a bug in hwtests").into())
+        });
+        let reset = bench.rig.reset();
+        let log = log.map(KernelLog::read).unwrap_or_default();
+        (self.conclude(&trial, end, claimed, start.elapsed(), log), reset)
+    }
+
+    /// The result of a check that cannot have its turn.
+    pub(crate) fn abandon(&self, bench: Bench, claimed: bool) -> CheckResult {
+        let trial = Trial::new(bench, self.is_setting, &[]);
+        let end = Err(anyhow!("an earlier check left the rig unusable").into());
+        self.conclude(&trial, end, claimed, Duration::ZERO, Vec::new())
+    }
+
+    fn conclude(
+        &self,
+        trial: &Trial,
+        end: Step,
+        claimed: bool,
+        took: Duration,
+        log: Vec<LogLine>,
+    ) -> CheckResult {
+        let Record { evidence, calls, attach_ms, captures, .. } =
+            std::mem::take(&mut *trial.record());
+        let (mut end, mut files) = (end, Vec::new());
+        for (port, packets) in captures.into_iter().filter(|(_, packets)| !packets.is_empty()) {
+            let file = format!("pcap/{}.{port}.pcap", self.id);
+            let written = std::fs::write(trial.bench.out.join(&file), pcap::encode(packets));
+            match written.with_context(|| format!("cannot write {file}")) {
+                Ok(()) => files.push(file),
+                Err(error) => end = Err(error.into()),
+            }
+        }
+        let Self { id, group, proves, is_setting, .. } = *self;
+        let (verdict, reason) = verdict::judge(&evidence, end, is_setting, claimed);
+        CheckResult {
+            id: id.into(),
+            group: group.into(),
+            proves: proves.into(),
+            verdict,
+            reason,
+            claimed,
+            facts: is_setting.then(|| verdict::facts(&evidence)).flatten(),
+            seconds: milliseconds(took).round() / 1000.0,
+            evidence,
+            calls,
+            attach_ms,
+            kernel_log: log,
+            captures: files,
+        }
+    }
+}
+
+impl Trial<'_> {
+    /// Skips the rest of the check unless the rig has this.
+    pub(crate) fn require(&self, need: Need) -> Step {
+        let (programs, vfs) = (self.bench.programs, self.vf_count());
+        let lack = match need {
+            Need::Peer => return self.peer().map(drop),
+            Need::Sriov if programs.sriov.is_none() => "sriov in --bin-dir".into(),
+            Need::Sriovdp if programs.sriovdp.is_none() => "sriovdp in --bin-dir".into(),
+            Need::Disruption if !self.bench.disruptive => "--disruptive".into(),
+            Need::Vfs(count) if vfs < count => format!("{count} VFs, and the PF has {vfs}"),
+            _ => return Ok(()),
+        };
+        Err(Stop::Skip(format!("needs {lack}")))
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sriov => f.write_str("sriov"),
+            Self::Sriovdp => f.write_str("sriovdp"),
+            Self::Peer => f.write_str("peer"),
+            Self::Vfs(count) => write!(f, "{count} VFs"),
+            Self::Disruption => f.write_str("--disruptive"),
+        }
+    }
+}
