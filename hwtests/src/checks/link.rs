@@ -8,7 +8,7 @@ use ferrule_link::{LinkChange, VfLinkState, VfSetting};
 use super::fixtures::{VLAN, drop_carrier};
 use crate::plugin::Config;
 use crate::report::Stage;
-use crate::trial::{PATIENCE, Step, Stop, Trial};
+use crate::trial::{Step, Stop, TIMEOUT, Trial};
 use crate::wire::{Mark, Port, Tag};
 
 /// The share of a cap that counts as keeping to it.
@@ -121,7 +121,7 @@ fn caps(uncapped: f64) -> Option<[u32; 2]> {
 fn measure(t: &Trial, config: &Config) -> Step<f64> {
     let (peer, pod) = (t.peer()?, t.tenant(0, config)?);
     let flow = pod.to(peer).payload(RATE_PAYLOAD);
-    if !t.opens(&flow, PATIENCE)? {
+    if !t.opens(&flow, TIMEOUT)? {
         return Err(Stop::Fail("no full-size frame reaches the peer".into()));
     }
     let frame = flow.frame.bytes(Mark { series: u32::MAX, number: 0 });

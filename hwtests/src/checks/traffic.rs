@@ -8,7 +8,7 @@ use ferrule_link::{VfLinkState, VfSetting, VfStats};
 use super::fixtures::drop_carrier;
 use crate::plugin::Config;
 use crate::rig::Peer;
-use crate::trial::{PATIENCE, Step, Stop, Tenant, Trial, milliseconds};
+use crate::trial::{Step, Stop, TIMEOUT, Tenant, Trial, milliseconds};
 use crate::wire::BROADCAST;
 
 pub(super) fn basic(t: &Trial) -> Step {
@@ -57,7 +57,7 @@ pub(super) fn announce(t: &Trial) -> Step {
     peer.clear()?;
     let second = t.tenant(1, &config)?;
     let (pairs, mut heard) = (address_pairs(&second)?, Vec::new());
-    t.within(PATIENCE, || {
+    t.within(TIMEOUT, || {
         for packet in peer.receive(Duration::ZERO)?.iter().filter(|p| p.source() == second.mac) {
             t.capture(peer, packet);
             heard.extend(packet.announced());
@@ -85,7 +85,7 @@ pub(super) fn counters(t: &Trial) -> Step {
         let table = t.card.host.vfs_with_stats(t.card.index)?;
         Ok(table.iter().find(|vf| vf.index == 0).and_then(|vf| vf.stats).unwrap_or_default())
     };
-    t.opens(&pod.to(peer).destination(BROADCAST), PATIENCE)?;
+    t.opens(&pod.to(peer).destination(BROADCAST), TIMEOUT)?;
     let before = read()?;
     t.passes("known frames leave", pod.to(peer).payload(PAYLOAD))?;
     t.passes("known frames come in", peer.to(&pod).payload(PAYLOAD))?;

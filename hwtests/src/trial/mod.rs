@@ -10,5 +10,5 @@ mod verdict;
 pub(crate) use check::{Check, Need};
 pub(crate) use pod::{Pod, Tenant};
 pub(crate) use state::{Bench, Trial, milliseconds};
-pub(crate) use traffic::PATIENCE;
+pub(crate) use traffic::TIMEOUT;
 pub(crate) use verdict::{Step, Stop};

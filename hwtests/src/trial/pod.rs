@@ -14,7 +14,7 @@ use ferrule_link::{Netns, Vf, VfSetting};
 use ipnet::IpNet;
 
 use super::state::{Trial, milliseconds};
-use super::traffic::PATIENCE;
+use super::traffic::TIMEOUT;
 use super::verdict::{Step, Stop};
 use crate::plugin::{Attachment, Config, IFNAME, NETWORK, Reply, describe};
 use crate::report::{Call, Stage};
@@ -202,7 +202,7 @@ impl<'t> Pod<'t> {
     /// Waits for carrier.
     pub(crate) fn occupy(self) -> Step<Tenant<'t>> {
         let (trial, port) = (self.trial, self.port()?);
-        if !trial.within(PATIENCE, || Ok(trial.card.link()?.carrier))? {
+        if !trial.within(TIMEOUT, || Ok(trial.card.link()?.carrier))? {
             return Err(Stop::Skip("needs a link: the PF has no carrier".into()));
         }
         let settle = trial.options.settle();

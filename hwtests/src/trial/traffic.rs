@@ -16,7 +16,7 @@ use crate::report::Stage;
 use crate::wire::{BROADCAST, Flow, Packet, Port, Tag};
 
 /// How long a frame that should arrive is waited for.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
 /// The pause between frames that ask whether a path is open.
 const KNOCK_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a frame on another queue may lag behind the control that was sent after it.
@@ -68,7 +68,7 @@ impl Trial<'_> {
 
     /// Expects every frame to arrive, with exactly these tags.
     pub(crate) fn arrives(&self, claim: impl Display, flow: Flow, tags: &[Tag]) -> Step {
-        let limit = if self.opens(&flow, PATIENCE)? { PATIENCE } else { LINGER };
+        let limit = if self.opens(&flow, TIMEOUT)? { TIMEOUT } else { LINGER };
         let mut series = self.series();
         self.send(&flow, &mut series, self.options.frames)?;
         self.gather(flow.to, &mut [&mut series], limit)?;
@@ -124,7 +124,7 @@ impl Trial<'_> {
         holds: impl FnOnce(&Series) -> Step<bool>,
     ) -> Step {
         assert!(std::ptr::eq(flow.to, control.to), "a control must end where its flow does");
-        let limit = if self.opens(control, PATIENCE)? { PATIENCE } else { LINGER };
+        let limit = if self.opens(control, TIMEOUT)? { TIMEOUT } else { LINGER };
         let (mut suspects, mut controls) = (self.series(), self.series());
         self.send(flow, &mut suspects, self.options.frames)?;
         self.send(control, &mut controls, self.options.frames)?;
@@ -143,7 +143,7 @@ impl Trial<'_> {
 
     /// Expects a steady stream to lose nothing while `work` runs.
     pub(crate) fn lossless(&self, claim: &str, flow: Flow, work: impl FnOnce() -> Step) -> Step {
-        self.opens(&flow, PATIENCE)?;
+        self.opens(&flow, TIMEOUT)?;
         let (flow, interval) = (&flow, Duration::from_secs(1) / self.options.stream_rate);
         let (streamed, worked) = thread::scope(|scope| {
             let (working, done) = mpsc::channel::<()>();
@@ -153,7 +153,7 @@ impl Trial<'_> {
                     self.send(flow, &mut series, 1)?;
                     self.gather(flow.to, &mut [&mut series], Duration::ZERO)?;
                     if done.recv_timeout(interval) != Err(mpsc::RecvTimeoutError::Timeout) {
-                        break self.gather(flow.to, &mut [&mut series], PATIENCE).map(|()| series);
+                        break self.gather(flow.to, &mut [&mut series], TIMEOUT).map(|()| series);
                     }
                 }
             });
@@ -176,7 +176,7 @@ impl Trial<'_> {
     ) -> Step<Duration> {
         let start = Instant::now();
         // An IPv6 address cannot be bound until duplicate detection is over.
-        self.within(PATIENCE, || Ok(flow.from.udp(from).is_ok() && flow.to.udp(to).is_ok()))?;
+        self.within(TIMEOUT, || Ok(flow.from.udp(from).is_ok() && flow.to.udp(to).is_ok()))?;
         let bind = |port: &Port, address| {
             let unusable =
                 |error| Stop::Fail(format!("{} cannot use {address}: {error}", port.label));
@@ -199,13 +199,13 @@ impl Trial<'_> {
         };
 
         let (mut knocks, mut series) = (self.series(), self.series());
-        let open = self.within(PATIENCE, || {
+        let open = self.within(TIMEOUT, || {
             exchange(&mut knocks, 1);
             Ok(!knocks.arrived.is_empty())
         })?;
         let first = start.elapsed();
         exchange(&mut series, self.options.frames);
-        self.within(if open { PATIENCE } else { LINGER }, || {
+        self.within(if open { TIMEOUT } else { LINGER }, || {
             exchange(&mut series, 0);
             Ok(series.is_whole())
         })?;
