@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::{Devices, Error, add_devices};
+use crate::devices::{Devices, add_devices};
+use crate::error::Error;
 
 const MAX_BYTES: u64 = 64 << 20;
 

@@ -38,11 +38,3 @@ pub enum Error {
         cause: io::Error,
     },
 }
-
-/// tonic's own text is only "transport error".
-pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}

@@ -5,9 +5,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
-use crate::pod_resources::pod_resources_lister_client::PodResourcesListerClient;
-use crate::pod_resources::{GetRequest, ListRequest, Pod};
-use crate::{Devices, Error, add_devices, connect};
+use crate::api::pod_resources::pod_resources_lister_client::PodResourcesListerClient;
+use crate::api::pod_resources::{GetRequest, ListRequest, Pod};
+use crate::channel::connect;
+use crate::devices::{Devices, add_devices};
+use crate::error::Error;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// The kubelet's rate limit admits a call every 10 ms.
@@ -132,10 +134,10 @@ mod tests {
     use tonic::{Request, Response};
 
     use super::*;
-    use crate::pod_resources::pod_resources_lister_server::{
+    use crate::api::pod_resources::pod_resources_lister_server::{
         PodResourcesLister, PodResourcesListerServer,
     };
-    use crate::pod_resources::{self, Container, GetResponse, ListResponse};
+    use crate::api::pod_resources::{self, Container, GetResponse, ListResponse};
 
     /// A kubelet with `Get` disabled, whose rate limit turns the first three lists away.
     #[derive(Default)]
