@@ -3,7 +3,6 @@
 mod ddp;
 mod events;
 mod history;
-mod routes;
 mod scan;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -15,6 +14,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 pub(crate) use events::Events;
 use ferrule_cni::log::Log;
+use ferrule_host::DefaultRoutes;
+use ferrule_link::Netlink;
 use ferrule_pci::Sysfs;
 pub(crate) use scan::current_wiring;
 
@@ -50,7 +51,8 @@ impl Node {
         let subfunctions = config.pools.iter().any(|pool| pool.kind == Kind::Subfunction);
         // Reads wait for the locks of a driver that is busy, and the kubelet must not.
         let mut scan = tokio::task::spawn_blocking(move || {
-            let routes = routes::DefaultRoutes::read().context("cannot read the node's routes")?;
+            let routes = Netlink::open().and_then(|host| DefaultRoutes::read(&host));
+            let routes = routes.context("cannot read the node's routes")?;
             anyhow::Ok(scan::scan(&sysfs, &routes, subfunctions)?)
         })
         .await??;

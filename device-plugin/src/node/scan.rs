@@ -3,18 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use ferrule_host::{DefaultRoutes, DeviceUse, Uplinks};
+use ferrule_link::Link;
 use ferrule_pci::{
     Classes, Error, Function, PciAddress, Subfunction, Sysfs, Vdpa, is_userspace_driver,
     is_vfio_driver,
 };
 
-use super::routes::{DefaultRoutes, with_lowers};
 use crate::device::{Device, Fact, Kind, LinkType, Port, Usage, Wiring};
 
 const NETWORK_CLASS: u8 = 0x02;
 const ACCELERATOR_CLASS: u8 = 0x12;
-const ARPHRD_ETHER: u16 = 1;
-const ARPHRD_INFINIBAND: u16 = 32;
 
 pub(super) struct Scan {
     pub devices: Vec<Device>,
@@ -25,8 +24,7 @@ pub(super) struct Scan {
 
 struct Scanner<'a> {
     sysfs: &'a Sysfs,
-    under_any_route: HashSet<String>,
-    under_best_route: HashSet<String>,
+    uplinks: Uplinks,
     vdpa: HashMap<String, Vdpa>,
     ports: HashMap<PciAddress, Arc<Port>>,
     vf_indexes: HashMap<PciAddress, u32>,
@@ -41,8 +39,7 @@ pub(super) fn scan(
 ) -> Result<Scan, Error> {
     let mut scanner = Scanner {
         sysfs,
-        under_any_route: with_lowers(sysfs, &routes.all)?,
-        under_best_route: with_lowers(sysfs, &routes.best)?,
+        uplinks: routes.uplinks(sysfs)?,
         // Reversed, so that the first of a function's several wins.
         vdpa: sysfs.vdpa_devices()?.into_iter().rev().collect(),
         ports: HashMap::new(),
@@ -127,26 +124,17 @@ impl Scanner<'_> {
             subfunction.as_ref().map_or_else(|| function.address().to_string(), Subfunction::name);
         let classes = subfunction.as_ref().map_or(function.classes(), Subfunction::classes);
         let wiring = read_wiring(function, classes)?;
-        let netdevs = classes.netdevs()?;
-        let is_away = netdevs.as_ref().is_some_and(Vec::is_empty);
-        let netdevs = netdevs.unwrap_or_default();
-
-        let mut usage = Usage::Idle;
-        if is_away {
-            usage = Usage::InNamespace;
-        } else if wiring.vfio.is_some() && function.is_enabled()? {
-            usage = Usage::OpenThroughVfio;
-        }
-        for name in &netdevs {
-            usage = self.sysfs.netdev(name).uppers()?.pop().map_or(usage, Usage::Under);
-        }
+        let found = DeviceUse::of(wiring.driver.as_deref(), classes.netdevs()?);
+        let (netdevs, usage) = (found.netdevs(), self.usage(function, &wiring, &found)?);
         let own_type = netdevs.first().and_then(|name| self.link_type(name));
         let link_type = match own_type.or_else(|| port.as_ref()?.link_type) {
             Some(link_type) => Fact::Is(link_type),
-            None if is_away => Fact::Hidden,
+            None if usage == Usage::InNamespace => Fact::Hidden,
             None => Fact::Absent,
         };
-        let routed = if port.is_some() { &self.under_best_route } else { &self.under_any_route };
+        // An idle VF can pick up a lesser default route by DHCP or from a router's advertisement,
+        // and is no uplink for that.
+        let routed = if port.is_some() { &self.uplinks.best } else { &self.uplinks.all };
         Ok(Device {
             kind,
             vendor: function.vendor_id()?,
@@ -169,10 +157,36 @@ impl Scanner<'_> {
         })
     }
 
+    /// The uses that count against a device. Having no netdev is none: accelerators and vDPA
+    /// devices never have one.
+    fn usage(
+        &self,
+        function: &Function,
+        wiring: &Wiring,
+        found: &DeviceUse,
+    ) -> Result<Usage, Error> {
+        Ok(match found {
+            DeviceUse::OnHost { netdevs } => {
+                let mut uppers = Vec::new();
+                for name in netdevs {
+                    uppers.extend(self.sysfs.netdev(name).uppers()?);
+                }
+                uppers.pop().map_or(Usage::Idle, Usage::Under)
+            }
+            DeviceUse::InNamespace { .. } => Usage::InNamespace,
+            DeviceUse::Userspace { .. } if wiring.vfio.is_some() && function.is_enabled()? => {
+                Usage::OpenThroughVfio
+            }
+            DeviceUse::Userspace { .. } | DeviceUse::NoNetdev { .. } | DeviceUse::Unbound => {
+                Usage::Idle
+            }
+        })
+    }
+
     fn link_type(&self, netdev: &str) -> Option<LinkType> {
         match self.sysfs.netdev(netdev).hardware_type()? {
-            ARPHRD_ETHER => Some(LinkType::Ether),
-            ARPHRD_INFINIBAND => Some(LinkType::Infiniband),
+            Link::ETHERNET => Some(LinkType::Ether),
+            Link::INFINIBAND => Some(LinkType::Infiniband),
             _ => None,
         }
     }

@@ -4,7 +4,6 @@ use ferrule_pci::fake::{self, Tree};
 use tempfile::TempDir;
 
 use super::history::History;
-use super::routes::DefaultRoutes;
 use super::scan::{Scan, scan};
 use super::*;
 

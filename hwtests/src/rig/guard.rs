@@ -2,23 +2,14 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use ferrule_link::{Link, Netlink, Route};
-use ferrule_pci::{Function, Sysfs, device_info, is_userspace_driver};
+use ferrule_host::{DeviceUse, LinkUse, LinkUses};
+use ferrule_link::Link;
+use ferrule_pci::{Function, Sysfs, device_info};
 
 use super::card::Card;
-use super::namespaces::{self, Stacked};
-
-/// The host's use of its links.
-struct Usage {
-    links: Vec<Link>,
-    addresses: Vec<(u32, IpAddr)>,
-    routes: Vec<Route>,
-    elsewhere: Vec<Stacked>,
-}
 
 /// Fails, saying why, unless a run may take these ports.
 pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
@@ -47,24 +38,31 @@ pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
 /// Fails if anything depends on the PF, the peer or a VF of either. Both a run and the recovery
 /// from one must pass this before they change a port.
 pub(super) fn ensure_unused(card: &Card, peer: Option<&Link>) -> Result<()> {
-    let usage = Usage::read(&card.host, Path::new("/proc"))?;
-    usage.ensure_idle(&card.link()?)?;
-    ensure_vfs_idle(card, &usage)?;
+    let uses = LinkUses::read(&card.host)?.with_other_namespaces(Path::new("/proc"))?;
+    ensure_idle(&uses, &card.link()?)?;
+    ensure_vfs_idle(card, &uses)?;
     let Some(peer) = peer else { return Ok(()) };
-    usage.ensure_idle(peer)?;
+    ensure_idle(&uses, peer)?;
     if Sysfs::default().function_of_netdev(&peer.name)?.is_some() {
-        ensure_vfs_idle(&Card::named(&peer.name)?, &usage)?;
+        ensure_vfs_idle(&Card::named(&peer.name)?, &uses)?;
     }
     Ok(())
 }
 
+fn ensure_idle(uses: &LinkUses, link: &Link) -> Result<()> {
+    match link_use(uses, link) {
+        Some(how) => bail!("{} {how}; hwtests changes only ports that nothing uses", link.name),
+        None => Ok(()),
+    }
+}
+
 /// Fails if a pod, a process, the host or the kubelet has any of the card's VFs.
-fn ensure_vfs_idle(card: &Card, usage: &Usage) -> Result<()> {
+fn ensure_vfs_idle(card: &Card, uses: &LinkUses) -> Result<()> {
     let offered = device_info::plugin_files(Path::new(device_info::PLUGIN_DIR))?;
     for (vf, link) in card.vf_links()? {
         let used = match (offered.iter().find(|(address, _)| *address == vf.address()), &link) {
             (Some((_, file)), _) => Some(format!("a device plugin offers it ({})", file.display())),
-            (None, Some(link)) => usage.of(link).map(|usage| format!("{} {usage}", link.name)),
+            (None, Some(link)) => link_use(uses, link).map(|how| format!("{} {how}", link.name)),
             (None, None) => hidden_user(&vf)?,
         };
         if let Some(how) = used {
@@ -74,61 +72,37 @@ fn ensure_vfs_idle(card: &Card, usage: &Usage) -> Result<()> {
     Ok(())
 }
 
+/// Of the uses that a run would disturb, the one that tells the operator most.
+fn link_use(uses: &LinkUses, link: &Link) -> Option<String> {
+    let ranked = uses.of(link).filter_map(|found| match found {
+        LinkUse::Route(to) if to.prefix_len() == 0 => Some((0, "carries the default route".into())),
+        LinkUse::PortOf(upper) | LinkUse::Under(upper) => Some((1, format!("lies under {upper}"))),
+        LinkUse::UnderForeign { upper, netns } => {
+            Some((2, format!("lies under {upper} in {}", netns.display())))
+        }
+        LinkUse::Address(address) => Some((3, format!("has the address {}", address.addr()))),
+        LinkUse::Route(to) => Some((4, format!("carries the route to {to}"))),
+        // A bond or bridge is refused for not being a physical port.
+        LinkUse::HasPort(_) => None,
+    });
+    ranked.min_by_key(|&(rank, _)| rank).map(|(_, how)| how)
+}
+
 /// Who has a VF with no interface on the host.
 fn hidden_user(vf: &Function) -> Result<Option<String>> {
-    Ok(match (vf.driver()?, vf.iommu_group()?) {
-        (None, _) => None,
-        (Some(driver), Some(group)) if driver == "vfio-pci" && !group.no_iommu => {
+    Ok(match (DeviceUse::read(vf)?, vf.iommu_group()?) {
+        (DeviceUse::Unbound, _) => None,
+        (DeviceUse::Userspace { driver }, Some(group))
+            if driver == "vfio-pci" && !group.no_iommu =>
+        {
             // The kernel lets one process at a time open a group.
             let opened = File::open(format!("/dev/vfio/{}", group.number));
             let busy = opened.is_err_and(|error| error.kind() == ErrorKind::ResourceBusy);
             busy.then(|| "a process holds it through vfio".into())
         }
-        (Some(driver), _) if is_userspace_driver(&driver) => Some(format!("{driver} has it")),
-        (Some(_), _) => Some("its interface is in another network namespace".into()),
+        (DeviceUse::Userspace { driver }, _) => Some(format!("{driver} has it")),
+        _ => Some("its interface is in another network namespace".into()),
     })
-}
-
-impl Usage {
-    fn read(host: &Netlink, proc: &Path) -> Result<Self> {
-        let addresses = host.addresses()?.into_iter().map(|a| (a.link, a.address.addr())).collect();
-        let elsewhere = namespaces::stacked_links(proc)?;
-        Ok(Self { links: host.links()?, addresses, routes: host.routes()?, elsewhere })
-    }
-
-    fn ensure_idle(&self, link: &Link) -> Result<()> {
-        match self.of(link) {
-            Some(usage) => {
-                bail!("{} {usage}; hwtests changes only ports that nothing uses", link.name)
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// What the host does with a link. IPv6's automatic link-local state does not count.
-    fn of(&self, link: &Link) -> Option<String> {
-        let automatic = |ip: IpAddr| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
-        let routes = || self.routes.iter().filter(|route| route.link == link.index);
-        if routes().any(Route::is_default) {
-            return Some("carries the default route".into());
-        }
-        let above = |other: &&Link| {
-            other.index != link.index
-                && (link.master == Some(other.index) || other.parent == Some(link.index))
-        };
-        if let Some(upper) = self.links.iter().find(above) {
-            return Some(format!("lies under {}", upper.name));
-        }
-        if let Some(upper) = self.elsewhere.iter().find(|upper| upper.parent == link.index) {
-            return Some(format!("lies under {} in {}", upper.name, upper.netns.display()));
-        }
-        let addresses = self.addresses.iter().filter(|(index, _)| *index == link.index);
-        if let Some(address) = addresses.map(|&(_, ip)| ip).find(|&ip| !automatic(ip)) {
-            return Some(format!("has the address {address}"));
-        }
-        let route = routes().find(|route| !automatic(route.destination.addr()))?;
-        Some(format!("carries the route to {}", route.destination))
-    }
 }
 
 #[cfg(test)]
@@ -138,7 +112,7 @@ mod tests {
     use std::os::unix::fs::symlink;
     use std::process::Command;
 
-    use ferrule_link::{LinkChange, Netns};
+    use ferrule_link::{LinkChange, Netlink, Netns};
     use ferrule_pci::fake::Tree;
 
     use super::*;
@@ -164,7 +138,8 @@ mod tests {
         }
         fs::write(at("thread-self/mountinfo"), "").unwrap();
         symlink(&handle, at("7/ns/net")).unwrap();
-        let usage = || Usage::read(&host, proc.path()).unwrap().of(&port);
+        let uses = || LinkUses::read(&host).unwrap().with_other_namespaces(proc.path()).unwrap();
+        let usage = || link_use(&uses(), &port);
         assert_eq!(usage(), None);
 
         let arguments = "link add link port name net1 type macvlan".split(' ');
@@ -184,36 +159,32 @@ mod tests {
     #[test]
     fn any_use_of_a_link_but_link_local_ipv6_is_named() {
         let link = |index, name: &str| Link { index, name: name.into(), ..Link::default() };
-        let route = |to: &str, link| Route::new(to.parse().unwrap(), link, None);
-        let usage = Usage {
-            links: vec![
-                link(1, "idle"),
-                link(2, "uplink"),
-                Link { master: Some(8), ..link(3, "leg") },
-                link(4, "trunk"),
-                link(5, "storage"),
-                link(6, "routed"),
-                link(7, "uplink6"),
-                link(8, "bond0"),
-                Link { parent: Some(4), ..link(9, "trunk.7") },
-            ],
-            addresses: vec![
-                (1, "fe80::1".parse().unwrap()),
-                (2, "10.2.0.5".parse().unwrap()),
-                (3, "10.3.0.5".parse().unwrap()),
-                (5, "10.0.0.5".parse().unwrap()),
-            ],
-            routes: vec![
-                route("fe80::/64", 1),
-                route("10.2.0.0/16", 2),
-                route("0.0.0.0/0", 2),
-                route("10.0.0.0/16", 5),
-                route("10.1.0.0/16", 6),
-                route("::/0", 7),
-            ],
-            elsewhere: Vec::new(),
+        let links = vec![
+            link(1, "idle"),
+            link(2, "uplink"),
+            Link { master: Some(8), ..link(3, "leg") },
+            link(4, "trunk"),
+            link(5, "storage"),
+            link(6, "routed"),
+            link(7, "uplink6"),
+            link(8, "bond0"),
+            Link { parent: Some(4), ..link(9, "trunk.7") },
+        ];
+        let parse = |nets: &[(u32, &str)]| {
+            nets.iter().map(|&(link, net)| (link, net.parse().unwrap())).collect()
         };
-        let found: Vec<_> = usage.links.iter().map(|link| usage.of(link)).collect();
+        let routes = parse(&[
+            (1, "fe80::/64"),
+            (2, "10.2.0.0/16"),
+            (2, "0.0.0.0/0"),
+            (5, "10.0.0.0/16"),
+            (6, "10.1.0.0/16"),
+            (7, "::/0"),
+        ]);
+        let addresses =
+            parse(&[(1, "fe80::1/64"), (2, "10.2.0.5/16"), (3, "10.3.0.5/16"), (5, "10.0.0.5/16")]);
+        let uses = LinkUses::new(links.clone(), routes, addresses);
+        let found: Vec<_> = links.iter().map(|link| link_use(&uses, link)).collect();
         let expected = [
             None,
             Some("carries the default route"),

@@ -5,7 +5,6 @@ mod guard;
 mod inventory;
 mod journal;
 mod kernel_log;
-mod namespaces;
 mod peer;
 mod restore;
 mod sandbox;
