@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ferrule_cni::log::Log;
+use ferrule_http::{Reply, StatusCode};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -19,7 +21,7 @@ use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
 use crate::log_once::LogOnce;
 use crate::node::{Events, Node};
 use crate::plan::{Holders, Listing, Plan, Verdict, WaitReason, plan};
-use crate::status::{self, PoolStatus, Status};
+use crate::status::{PoolStatus, Status};
 
 /// Lets a burst of events, or a file that is being written, come to its end.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -57,7 +59,10 @@ pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
     );
     let mut daemon = Daemon::new(flags, log)?;
     if let Some(address) = flags.listen {
-        status::serve(address, daemon.status.subscribe()).await?;
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        let status = daemon.status.subscribe();
+        tokio::spawn(ferrule_http::serve(listener, move |path| respond(&status.borrow(), path)));
     }
     let outcome = tokio::select! {
         outcome = daemon.follow(&mut hangup) => outcome,
@@ -67,6 +72,20 @@ pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
     };
     join_all(daemon.endpoints.into_values().map(Endpoint::stop)).await;
     outcome
+}
+
+fn respond(status: &Status, path: &str) -> Reply {
+    let probe = |outcome| match outcome {
+        Ok(()) => Reply::text(StatusCode::OK, "ok\n"),
+        Err(reason) => Reply::text(StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+    };
+    match path {
+        "/healthz" => probe(status.health()),
+        "/readyz" => probe(status.readiness()),
+        "/metrics" => Reply::text(StatusCode::OK, status.metrics())
+            .with_content_type("text/plain; version=0.0.4; charset=utf-8"),
+        _ => Reply::text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
+    }
 }
 
 impl<'a> Daemon<'a> {

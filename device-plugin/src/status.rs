@@ -1,29 +1,13 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! How the daemon is doing, for probes and metrics.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, watch};
-
 use crate::kubelet::Resource;
 use crate::plan::PoolCounts;
 
-const MAX_CONNECTIONS: usize = 32;
-const MAX_REQUEST_BYTES: usize = 16 << 10;
-const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
-/// Accepting fails while descriptors are short.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// How late a scan may be. Making hundreds of VFs holds a driver's locks for minutes.
 const SCAN_GRACE: Duration = Duration::from_secs(300);
 
@@ -73,7 +57,7 @@ impl Status {
     }
 
     /// Does not depend on the kubelet, since a restart of this process would not mend that.
-    fn health(&self) -> Result<(), String> {
+    pub(crate) fn health(&self) -> Result<(), String> {
         match self.overdue_at {
             Some(at) if at < Instant::now() => {
                 Err("no scan of the node has succeeded for minutes".into())
@@ -82,7 +66,7 @@ impl Status {
         }
     }
 
-    fn readiness(&self) -> Result<(), String> {
+    pub(crate) fn readiness(&self) -> Result<(), String> {
         if self.scans == 0 {
             return Err("the first scan is not done".into());
         }
@@ -94,7 +78,7 @@ impl Status {
         }
     }
 
-    fn metrics(&self) -> String {
+    pub(crate) fn metrics(&self) -> String {
         // A resource's name has no character that a label would need to escape.
         let by_pool = |more: &str, value: fn(&PoolStatus) -> u64| -> Vec<_> {
             self.pools
@@ -169,53 +153,4 @@ impl Status {
         };
         families.map(family).concat()
     }
-
-    fn respond(&self, path: &str) -> Response<String> {
-        let probe = |outcome| match outcome {
-            Ok(()) => (StatusCode::OK, "ok\n".into()),
-            Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
-        };
-        let (code, body) = match path {
-            "/healthz" => probe(self.health()),
-            "/readyz" => probe(self.readiness()),
-            "/metrics" => (StatusCode::OK, self.metrics()),
-            _ => (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n".into()),
-        };
-        let mut response = Response::new(body);
-        *response.status_mut() = code;
-        response.headers_mut().insert(
-            CONTENT_TYPE,
-            HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-        );
-        response
-    }
-}
-
-/// Listens, then answers in the background.
-pub(crate) async fn serve(address: SocketAddr, status: watch::Receiver<Status>) -> Result<()> {
-    let listener =
-        TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    tokio::spawn(async move {
-        while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else {
-                tokio::time::sleep(ACCEPT_RETRY).await;
-                continue;
-            };
-            let status = status.clone();
-            let service = service_fn(move |request: Request<_>| {
-                std::future::ready(Ok::<_, Infallible>(
-                    status.borrow().respond(request.uri().path()),
-                ))
-            });
-            let mut http = http1::Builder::new();
-            http.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
-            let connection = http.serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move {
-                let _ = tokio::time::timeout(REQUEST_DEADLINE, connection).await;
-                drop(slot);
-            });
-        }
-    });
-    Ok(())
 }
