@@ -19,6 +19,7 @@ use crate::config::{ConfigFile, Pool};
 use crate::flags::Flags;
 use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
 use crate::log_once::LogOnce;
+use crate::metrics;
 use crate::node::{Events, Node};
 use crate::plan::{Holders, Listing, Plan, Verdict, WaitReason, plan};
 use crate::status::{PoolStatus, Status};
@@ -82,8 +83,10 @@ fn respond(status: &Status, path: &str) -> Reply {
     match path {
         "/healthz" => probe(status.health()),
         "/readyz" => probe(status.readiness()),
-        "/metrics" => Reply::text(StatusCode::OK, status.metrics())
-            .with_content_type("text/plain; version=0.0.4; charset=utf-8"),
+        "/metrics" => match metrics::render(status) {
+            Ok(text) => Reply::text(StatusCode::OK, text).with_content_type(metrics::MEDIA_TYPE),
+            Err(error) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
+        },
         _ => Reply::text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
     }
 }

@@ -9,7 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `daemon`, `dry_run` | Wire the others together. Only they read the `flags` |
-//! | `status` | Answer probes and scrapes |
+//! | `metrics`, `status` | Answer probes and scrapes |
 //! | `kubelet` | Keep each pool registered, and answer the kubelet's calls |
 //! | `allocation` | Give a container its variables, device nodes and files |
 //! | `plan` | Decide which pool offers which device |
@@ -27,6 +27,7 @@ mod flags;
 pub mod fuzz;
 mod kubelet;
 mod log_once;
+mod metrics;
 mod node;
 mod plan;
 mod status;
