@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::sync::OnceCell;
+use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
@@ -12,9 +14,13 @@ use crate::devices::{Devices, add_devices};
 use crate::error::Error;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
-/// The kubelet's rate limit admits a call every 10 ms.
-const FIRST_BACKOFF: Duration = Duration::from_millis(20);
-const MAX_BACKOFF: Duration = Duration::from_millis(400);
+/// The kubelet's rate limit admits a call every 10 ms. Jitter makes each pause up to twice as long,
+/// since a node that starts all its pods at once has many callers.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(13))
+    .with_max_delay(Duration::from_millis(270))
+    .with_jitter()
+    .without_max_times();
 
 type Client = PodResourcesListerClient<Channel>;
 
@@ -76,31 +82,29 @@ impl PodResources {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let end = Instant::now() + self.deadline;
-        let mut failure = Error::Timeout { socket: self.socket.clone(), deadline: self.deadline };
+        // Once connected, a channel reconnects by itself.
+        let channel = OnceCell::new();
+        let attempt = || async {
+            let channel = channel.get_or_try_init(|| connect(&self.socket)).await?;
+            let client = Client::new(channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
+            request(client).await.map_err(|status| self.refused(status))
+        };
+        // At the deadline the last failure says more than the timeout does.
+        let mut outcome =
+            Err(Error::Timeout { socket: self.socket.clone(), deadline: self.deadline });
         let attempts = async {
-            let mut backoff = FIRST_BACKOFF;
-            // Once connected, a channel reconnects by itself.
-            let mut channel = None;
-            loop {
-                if channel.is_none() {
-                    channel = connect(&self.socket).await.map_err(|error| failure = error).ok();
+            for pause in BACKOFF.build() {
+                outcome = attempt().await;
+                match &outcome {
+                    Err(Error::Connect { .. }) => {}
+                    Err(Error::Refused { status, .. }) if is_transient(status) => {}
+                    _ => break,
                 }
-                if let Some(channel) = channel.clone() {
-                    let client = Client::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
-                    match request(client).await {
-                        Ok(reply) => return Ok(reply),
-                        Err(status) if is_transient(&status) => failure = self.refused(status),
-                        Err(status) => return Err(self.refused(status)),
-                    }
-                }
-                // Jitter, since a node that starts all its pods at once has many callers.
-                sleep(backoff.mul_f64(0.5 + fastrand::f64())).await;
-                backoff = MAX_BACKOFF.min(backoff * 2);
+                sleep(pause).await;
             }
         };
-        let outcome = timeout_at(end, attempts).await;
-        outcome.unwrap_or(Err(failure))
+        let _ = timeout(self.deadline, attempts).await;
+        outcome
     }
 
     fn refused(&self, status: Status) -> Error {

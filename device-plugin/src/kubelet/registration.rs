@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use ferrule_cni::log::Log;
 use ferrule_kubelet::device_plugin::device_plugin_server::DevicePluginServer;
 use ferrule_kubelet::device_plugin::registration_client::RegistrationClient;
@@ -33,9 +34,13 @@ use crate::log_once::LogOnce;
 const KUBELET_DEADLINE: Duration = Duration::from_secs(10);
 /// Lets the kubelet see the old socket go before it sees the new one.
 const PAUSE: Duration = Duration::from_millis(100);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// How often to try a kubelet, or a folder, that is not there yet.
 const REDIAL: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+const AFTER_REFUSAL: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(REDIAL)
+    .with_max_delay(MAX_BACKOFF)
+    .without_max_times();
 /// How often to look at the socket, in case no event tells of its loss.
 const SOCKET_CHECK: Duration = Duration::from_secs(5);
 const HANG_UP_DEADLINE: Duration = Duration::from_secs(1);
@@ -66,7 +71,7 @@ impl Registrar {
     ) {
         let (name, log) = (&resource.name, &self.log);
         let mut failure = LogOnce::default();
-        let mut backoff = PAUSE;
+        let mut backoff = AFTER_REFUSAL.build();
         // A starting process takes over. Were a running one to take back, two would never settle.
         let mut takes_over = true;
         loop {
@@ -82,7 +87,7 @@ impl Registrar {
                 Some(Loss::Routine(cause)) => {
                     log.info(format_args!("{name}: {cause}; registering again"));
                     failure.clear();
-                    backoff = PAUSE;
+                    backoff = AFTER_REFUSAL.build();
                     PAUSE
                 }
                 Some(Loss::Failure(cause)) => {
@@ -94,8 +99,7 @@ impl Registrar {
                         log,
                         format_args!("{name}: the kubelet refused it: {reason}; retrying"),
                     );
-                    backoff = MAX_BACKOFF.min(backoff * 2);
-                    backoff
+                    backoff.next().unwrap_or(MAX_BACKOFF)
                 }
             };
             if timeout(pause, &mut stop).await.is_ok() {
