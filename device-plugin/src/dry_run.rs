@@ -1,12 +1,13 @@
 //! `--dry-run`: what a start would offer, and why the rest would not be.
 
 use std::collections::HashMap;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Result, ensure};
 use ferrule_cni::log::Log;
 use ferrule_kubelet::KubeletDir;
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 use crate::allocation::InfoFiles;
 use crate::config::{Config, ConfigFile};
@@ -76,11 +77,7 @@ pub(crate) async fn run(flags: &Flags, format: Format, log: &Log) -> Result<()> 
         errors: &config.errors,
         warnings: &config.warnings,
     };
-    let text = match format {
-        Format::Table => report.table(),
-        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
-    };
-    match std::io::stdout().write_all(text.as_bytes()) {
+    match report.write(format, io::stdout()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => return Err(error.into()),
         _ => {}
     }
@@ -147,42 +144,32 @@ fn exclusion(config: &Config, device: &Device) -> String {
 }
 
 impl Report<'_> {
-    fn table(&self) -> String {
-        let devices = self.devices.iter().map(|row| {
+    fn write(&self, format: Format, mut out: impl Write) -> io::Result<()> {
+        match format {
+            Format::Table => self.write_tables(TabWriter::new(out)),
+            Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(self)?),
+        }
+    }
+
+    fn write_tables(&self, mut out: TabWriter<impl Write>) -> io::Result<()> {
+        writeln!(out, "DEVICE\tIDS\tNAME\tDRIVER\tPF\tPOOL")?;
+        for row @ DeviceRow { id, vendor, device, name, state, .. } in &self.devices {
+            let driver = row.driver.unwrap_or("-");
+            let pf = match (&row.pf, row.index) {
+                (Some(pf), Some(index)) => format!("{pf}#{index}"),
+                _ => "-".into(),
+            };
             let pool = match (row.resource, &row.reason) {
                 (resource, None) => resource.unwrap_or_default().to_owned(),
-                (Some(resource), Some(reason)) => format!("{resource} ({}: {reason})", row.state),
+                (Some(resource), Some(reason)) => format!("{resource} ({state}: {reason})"),
                 (None, Some(reason)) => format!("none ({reason})"),
             };
-            let pf = row
-                .pf
-                .as_ref()
-                .zip(row.index)
-                .map_or("-".into(), |(pf, index)| format!("{pf}#{index}"));
-            let ids = format!("{}:{}", row.vendor, row.device);
-            [row.id.into(), ids, row.name.clone(), row.driver.unwrap_or("-").into(), pf, pool]
-        });
-        let pools = self.pools.iter().map(|row| {
-            [
-                row.resource.into(),
-                row.healthy.to_string(),
-                row.unhealthy.to_string(),
-                row.waiting.to_string(),
-            ]
-        });
-        let devices = columns(["DEVICE", "IDS", "NAME", "DRIVER", "PF", "POOL"], devices);
-        devices + "\n" + &columns(["POOL", "HEALTHY", "UNHEALTHY", "WAITING"], pools)
+            writeln!(out, "{id}\t{vendor}:{device}\t{name}\t{driver}\t{pf}\t{pool}")?;
+        }
+        writeln!(out, "\nPOOL\tHEALTHY\tUNHEALTHY\tWAITING")?;
+        for PoolRow { resource, healthy, unhealthy, waiting } in &self.pools {
+            writeln!(out, "{resource}\t{healthy}\t{unhealthy}\t{waiting}")?;
+        }
+        out.flush()
     }
-}
-
-fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
 }
