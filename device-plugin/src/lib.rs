@@ -30,6 +30,8 @@ mod log_once;
 mod metrics;
 mod node;
 mod plan;
+#[cfg(test)]
+mod seeded;
 mod status;
 mod text;
 

@@ -106,6 +106,11 @@ fn next_port(policy: Policy, ports: &[Port], wanted: usize) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::bool::weighted;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
     use super::*;
 
     /// An id's first letter is its PF. PFs from `x` on are on NUMA node 1; a `!` makes it required.
@@ -138,28 +143,26 @@ mod tests {
         assert_eq!(pick(Policy::Pack, "a0 a1 a2 x0 x1 y0 y1", 4), "x0 x1 y0 y1");
     }
 
-    #[test]
-    fn any_choice_is_complete_distinct_and_keeps_what_is_required() {
-        let mut rng = fastrand::Rng::with_seed(4);
-        for _ in 0..2000 {
-            let id = |n| {
-                format!(
-                    "{}{n}{}",
-                    rng.choice(['a', 'b', 'x', 'y']).unwrap(),
-                    ["", "!"][usize::from(rng.u8(..6) == 0)]
-                )
-            };
-            let ids: Vec<_> = (0..12).map(id).collect();
-            let required = ids.iter().filter(|id| id.ends_with('!')).count();
-            let size = rng.usize(required..=14);
+    proptest! {
+        #![proptest_config(crate::seeded::cases(2000))]
+
+        #[test]
+        fn any_choice_is_complete_distinct_and_keeps_what_is_required(
+            devices in vec((select(&['a', 'b', 'x', 'y'][..]), weighted(1.0 / 6.0)), 12),
+            optional in 0..=14_usize,
+        ) {
+            let id = |(n, &(pf, required))| format!("{pf}{n}{} ", if required { "!" } else { "" });
+            let ids: String = devices.iter().enumerate().map(id).collect();
+            let required = ids.matches('!').count();
+            let size = required + optional;
+            let pfs = |ids: &str| ids.matches(char::is_alphabetic).collect::<BTreeSet<_>>().len();
             for policy in [Policy::Pack, Policy::Spread] {
-                let picked = pick(policy, &ids.join(" "), size);
-                assert_eq!(picked.split_whitespace().collect::<BTreeSet<_>>().len(), size.min(12));
-                assert_eq!(picked.matches('!').count(), required);
-                let pfs =
-                    |ids: &str| ids.matches(char::is_alphabetic).collect::<BTreeSet<_>>().len();
+                let picked = pick(policy, &ids, size);
+                let distinct: BTreeSet<_> = picked.split_whitespace().collect();
+                prop_assert_eq!(distinct.len(), size.min(12));
+                prop_assert_eq!(picked.matches('!').count(), required);
                 if policy == Policy::Spread && required == 0 {
-                    assert_eq!(pfs(&picked), size.min(pfs(&ids.concat())));
+                    prop_assert_eq!(pfs(&picked), size.min(pfs(&ids)));
                 }
             }
         }

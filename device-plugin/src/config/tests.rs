@@ -1,4 +1,7 @@
 use anyhow::Result;
+use proptest::collection::vec;
+use proptest::prelude::{any, prop_assert, proptest};
+use proptest::sample::{Index, select};
 use serde_json::{Value, json};
 
 use super::*;
@@ -127,25 +130,26 @@ fn a_bad_pool_is_withheld_or_keeps_its_last_good_definition() {
     assert!(reloaded.errors[0].contains("keeps its last good definition"));
 }
 
-#[test]
-fn a_damaged_file_gives_a_one_line_error_or_pools_with_safe_names() {
-    let sample = r#"{"resourceList":[{"resourceName":"a","resourcePrefix":"b.io","additionalInfo":{"*":{"k":"v"}},
-        "selectors":[{"vendors":["8086"],"pfNames":["e#0,2-3"],"rootDevices":["01:00.0#1"]}]}]}"#;
-    let mut rng = fastrand::Rng::with_seed(2);
-    for _ in 0..3000 {
-        let mut text = sample.as_bytes().to_vec();
-        for _ in 0..rng.usize(1..4) {
-            let at = rng.usize(..text.len());
-            text[at] = *rng.choice(b"\"\\/,#-.:[]{}n0a \xc3").unwrap();
+proptest! {
+    #![proptest_config(crate::seeded::cases(3000))]
+
+    #[test]
+    fn a_damaged_file_gives_a_one_line_error_or_pools_with_safe_names(
+        damage in vec((any::<Index>(), select(&b"\"\\/,#-.:[]{}n0a \xc3"[..])), 1..4),
+    ) {
+        let mut text = br#"{"resourceList":[{"resourceName":"a","resourcePrefix":"b.io","additionalInfo":{"*":{"k":"v"}},
+            "selectors":[{"vendors":["8086"],"pfNames":["e#0,2-3"],"rootDevices":["01:00.0#1"]}]}]}"#.to_vec();
+        for (place, byte) in damage {
+            *place.get_mut(&mut text) = byte;
         }
         let messages = match Config::parse(&text, "intel.com", &Config::default()) {
             Ok(config) => {
-                assert!(config.pools.iter().all(|pool| pool.resource.matches('/').count() == 1));
+                prop_assert!(config.pools.iter().all(|pool| pool.resource.matches('/').count() == 1));
                 [config.errors, config.warnings, migration_notes(&text)].concat()
             }
             Err(error) => vec![format!("{error:#}")],
         };
-        assert!(messages.iter().all(|message| !message.contains('\n')), "{messages:?}");
+        prop_assert!(messages.iter().all(|message| !message.contains('\n')), "{messages:?}");
     }
 }
 

@@ -176,6 +176,9 @@ impl Connected for Connection {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
     use super::*;
 
     fn frame(kind: u8, flags: u8, payload: &[u8]) -> Vec<u8> {
@@ -183,61 +186,71 @@ mod tests {
         [&length[1..], &[kind, flags, 0, 0, 0, 1], payload].concat()
     }
 
-    /// Passes frames through in pieces of random sizes.
-    fn filter(rng: &mut fastrand::Rng, mut sent: &[u8]) -> Vec<u8> {
+    /// How many bytes the server asks for, and how many arrive if it must wait.
+    fn paces() -> impl Strategy<Value = Vec<(usize, usize)>> {
+        vec((1..40_usize, prop_oneof![1..12_usize, 1..400_usize]), 1..20)
+    }
+
+    /// Passes frames through in pieces of these sizes, over and over.
+    fn filter(paces: &[(usize, usize)], mut sent: &[u8]) -> Vec<u8> {
         let (mut inbound, mut received) = (Inbound { bytes: Vec::new(), cleared: 0 }, Vec::new());
-        loop {
-            let mut space = [0; 40];
-            let mut out = ReadBuf::new(&mut space[..rng.usize(1..40)]);
+        for &(asked, arriving) in paces.iter().cycle() {
+            let mut space = vec![0; asked];
+            let mut out = ReadBuf::new(&mut space);
             match inbound.pass(&mut out) {
                 Ok(true) => received.extend(out.filled()),
                 Ok(false) if !sent.is_empty() => {
-                    inbound.bytes.extend(sent.split_off(..rng.usize(..=sent.len())).unwrap())
+                    inbound.bytes.extend(sent.split_off(..arriving.min(sent.len())).unwrap())
                 }
-                _ => return received,
+                _ => break,
             }
         }
+        received
     }
 
-    #[test]
-    fn only_the_authority_changes_however_the_bytes_arrive() {
-        let path = [&[0xff, 3][..], &[0xaa; 130]].concat();
-        let requests = |authority: &[u8]| {
-            // A new table size, :method, :path, a field with a new name, :authority, and one more.
-            let block = [
-                b"\x3f\xe1\x1f\x83\x44\x02/a\x00\x01\x41\x01\x41\x41",
-                authority,
-                b"\x40\x02te\x01x",
-            ]
-            .concat();
-            let padded = [b"\x02\0\0\0\0\x10", &block[..], b"\0\0"].concat();
-            let data = frame(0, 0, b"\x41\x03a/b");
-            [
-                frame(HEADERS, 4, &block),
-                data,
-                frame(HEADERS, 4, b"\x83\xbf"),
-                frame(HEADERS, PADDED | PRIORITY, &padded),
-            ]
-            .concat()
-        };
-        let mut rng = fastrand::Rng::with_seed(5);
-        for _ in 0..200 {
-            assert_eq!(filter(&mut rng, &requests(&path)), requests(&REPLACEMENT));
+    /// Mostly bytes that start a field, a long integer or a short string.
+    fn header_byte() -> impl Strategy<Value = u8> {
+        (0..5_usize, any::<u8>()).prop_map(|(kind, byte)| [0x41, 0x7f, 0xff, byte % 6, byte][kind])
+    }
+
+    fn requests(authority: &[u8]) -> Vec<u8> {
+        // A new table size, :method, :path, a field with a new name, :authority, and one more.
+        let block =
+            [b"\x3f\xe1\x1f\x83\x44\x02/a\x00\x01\x41\x01\x41\x41", authority, b"\x40\x02te\x01x"]
+                .concat();
+        let padded = [b"\x02\0\0\0\0\x10", &block[..], b"\0\0"].concat();
+        [
+            frame(HEADERS, 4, &block),
+            frame(0, 0, b"\x41\x03a/b"),
+            frame(HEADERS, 4, b"\x83\xbf"),
+            frame(HEADERS, PADDED | PRIORITY, &padded),
+        ]
+        .concat()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(200))]
+
+        #[test]
+        fn only_the_authority_changes_however_the_bytes_arrive(paces in paces()) {
+            let path = [&[0xff, 3][..], &[0xaa; 130]].concat();
+            prop_assert_eq!(filter(&paces, &requests(&path)), requests(&REPLACEMENT));
         }
     }
 
-    #[test]
-    fn any_header_block_comes_out_as_one_frame_that_is_no_longer() {
-        let mut rng = fastrand::Rng::with_seed(6);
-        for _ in 0..20_000 {
-            let byte = |rng: &mut fastrand::Rng| {
-                [0x41, 0x7f, 0xff, rng.u8(..6), rng.u8(..)][rng.usize(..5)]
-            };
-            let block: Vec<_> = (0..rng.usize(..16)).map(|_| byte(&mut rng)).collect();
-            let sent = frame(HEADERS, rng.u8(..), &block);
-            let received = filter(&mut rng, &sent);
-            assert!(received.len() <= sent.len());
-            assert_eq!(received, frame(HEADERS, sent[4], &received[FRAME_HEADER..]));
+    proptest! {
+        #![proptest_config(crate::seeded::cases(20_000))]
+
+        #[test]
+        fn any_header_block_comes_out_as_one_frame_that_is_no_longer(
+            block in vec(header_byte(), 0..16),
+            flags: u8,
+            pace in (1..40_usize, 1..30_usize),
+        ) {
+            let sent = frame(HEADERS, flags, &block);
+            let received = filter(&[pace], &sent);
+            prop_assert!(received.len() <= sent.len());
+            prop_assert_eq!(&received, &frame(HEADERS, flags, &received[FRAME_HEADER..]));
         }
     }
 }

@@ -1,3 +1,9 @@
+use std::cell::Cell;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use super::*;
@@ -179,43 +185,65 @@ fn carrier_counts_only_where_asked_and_only_once_it_has_lasted() {
     }
 }
 
+/// What happens between two plans. VFs go by their number.
+#[derive(Debug, Clone)]
+enum Change {
+    /// This pool comes first, and takes the VFs up to this one.
+    Reload(&'static str, u8),
+    Restart,
+    Allocate(u8),
+    Release(u8),
+}
+
+fn change() -> impl Strategy<Value = Change> {
+    prop_oneof![
+        1 => (select(&["a", "b", "c"][..]), 0..8_u8).prop_map(|(pool, last)| Change::Reload(pool, last)),
+        1 => Just(Change::Restart),
+        4 => (0..8_u8).prop_map(Change::Allocate),
+        4 => (0..8_u8).prop_map(Change::Release),
+    ]
+}
+
 #[test]
 fn under_any_churn_no_held_vf_is_offered_twice_and_every_free_one_arrives() {
-    let card = Card::with_vfs(8);
-    let mut rng = fastrand::Rng::with_seed(3);
-    let mut planner = Planner::new(&card, json!({"a": {}}));
-    let mut pods = BTreeMap::<String, String>::new();
-    let mut moves = 0;
-    for _ in 0..5000 {
-        let id = format!("0000:02:00.{}", rng.u8(..8));
-        match (rng.u8(..10), planner.plan.verdict(&id)) {
-            (0, _) => {
-                let first = rng.choice(["a", "b", "c"]).unwrap();
-                planner.configure(
-                    json!({first: {"pfNames": [format!("eth0#0-{}", rng.u8(..8))]}, "rest": {}}),
-                );
+    let (card, moves) = (Card::with_vfs(8), Cell::new(0));
+    let id = |vf| format!("0000:02:00.{vf}");
+    let scripts = vec((change(), proptest::bool::weighted(0.25)), 0..200);
+    let outcome = TestRunner::new(crate::seeded::cases(50)).run(&scripts, |script| {
+        let mut planner = Planner::new(&card, json!({"a": {}}));
+        let mut pods = BTreeMap::<String, String>::new();
+        for (change, checkpoint_is_torn) in script {
+            match change {
+                Change::Reload(pool, last) => planner
+                    .configure(json!({pool: {"pfNames": [format!("eth0#0-{last}")]}, "rest": {}})),
+                Change::Restart => planner.plan = Plan::default(),
+                Change::Allocate(vf) => {
+                    if let Some(Verdict::Healthy(resource)) = planner.plan.verdict(&id(vf)) {
+                        pods.insert(id(vf), resource.into());
+                    }
+                }
+                Change::Release(vf) => drop(pods.remove(&id(vf))),
             }
-            (1, _) => planner.plan = Plan::default(),
-            (2..6, Some(Verdict::Healthy(resource))) => drop(pods.insert(id, resource.into())),
-            _ => drop(pods.remove(&id)),
+            planner.holders = Holders::default();
+            // A restart with holders unknown rests on the files, which another test covers.
+            if checkpoint_is_torn && planner.plan.assignments.len() == 8 {
+                planner.holders.certainty = Certainty::Unknown("torn".into());
+            } else {
+                pods.iter().for_each(|(id, resource)| planner.holders.add(id, resource));
+            }
+            planner.step();
+            moves.set(moves.get() + planner.plan.waiting.len());
+            for (id, resource) in &pods {
+                let listed = planner.plan.assignments.get(id).filter(|it| it.listed);
+                prop_assert!(listed.is_none_or(|it| it.pool.resource == *resource), "{id}");
+            }
         }
         planner.holders = Holders::default();
-        // A restart with holders unknown rests on the files, which another test covers.
-        if rng.u8(..4) == 0 && planner.plan.assignments.len() == 8 {
-            planner.holders.certainty = Certainty::Unknown("torn".into());
-        } else {
-            pods.iter().for_each(|(id, resource)| planner.holders.add(id, resource));
-        }
         planner.step();
-        moves += planner.plan.waiting.len();
-        for (id, resource) in &pods {
-            let listed = planner.plan.assignments.get(id).filter(|assignment| assignment.listed);
-            assert!(listed.is_none_or(|assignment| assignment.pool.resource == *resource), "{id}");
-        }
-    }
-    assert!(moves > 1000);
-    planner.holders = Holders::default();
-    planner.step();
-    planner.step();
-    assert_eq!((planner.plan.assignments.len(), planner.plan.unsettled().count()), (8, 0));
+        planner.step();
+        prop_assert_eq!((planner.plan.assignments.len(), planner.plan.unsettled().count()), (8, 0));
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(moves.get() > 1000, "the scripts moved too few VFs to show anything");
 }

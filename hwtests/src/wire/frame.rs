@@ -168,6 +168,10 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -179,23 +183,33 @@ mod tests {
         assert_eq!(bytes.len(), 68);
     }
 
-    #[test]
-    fn any_frame_reads_back_and_any_damage_is_survived() {
-        let mut rng = fastrand::Rng::with_seed(7);
-        for _ in 0..2000 {
-            let mut frame = Frame::new(Mac([(); 6].map(|()| rng.u8(..))), BROADCAST);
-            frame.payload = rng.usize(MIN_PAYLOAD..9000);
-            frame.tags = (0..rng.u8(..3))
-                .map(|_| Tag { priority: rng.u8(..8), ..Tag::customer(rng.u16(..4096)) })
-                .collect();
-            let mark = Mark { series: rng.u32(..), number: rng.u32(..) };
-            let mut packet = Packet::now(frame.bytes(mark));
-            assert_eq!((packet.mark(), packet.source()), (Some(mark), frame.source));
-            assert_eq!((packet.tags(), packet.announced()), (frame.tags, None));
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
-            packet.bytes[12..14].copy_from_slice(&rng.choice([ARP, IPV6]).unwrap().to_be_bytes());
-            packet.bytes.truncate(rng.usize(..30));
-            assert_eq!((packet.mark(), packet.announced()), (None, None));
+        #[test]
+        fn any_frame_reads_back_and_any_damage_is_survived(
+            source: [u8; 6],
+            payload in MIN_PAYLOAD..9000,
+            tags in vec((0..8_u8, 0..4096_u16), 0..3),
+            (series, number) in any::<(u32, u32)>(),
+            (ether_type, length) in (prop_oneof![Just(ARP), Just(IPV6)], 0..30_usize),
+        ) {
+            let mut frame = Frame::new(Mac(source), BROADCAST);
+            frame.payload = payload;
+            frame.tags = tags.iter().map(|&(priority, id)| Tag { priority, ..Tag::customer(id) }).collect();
+            let mark = Mark { series, number };
+            let mut packet = Packet::now(frame.bytes(mark));
+            prop_assert_eq!((packet.mark(), packet.source()), (Some(mark), frame.source));
+            prop_assert_eq!((packet.tags(), packet.announced()), (frame.tags, None));
+
+            packet.bytes[12..14].copy_from_slice(&ether_type.to_be_bytes());
+            packet.bytes.truncate(length);
+            prop_assert_eq!((packet.mark(), packet.announced()), (None, None));
         }
     }
 
