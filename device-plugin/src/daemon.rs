@@ -21,7 +21,7 @@ use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
 use crate::log_once::LogOnce;
 use crate::metrics;
 use crate::node::{Events, Node};
-use crate::plan::{Holders, Listing, Plan, Verdict, WaitReason, plan};
+use crate::plan::{Holders, Plan, Verdict, WaitReason, plan};
 use crate::status::{PoolStatus, Status};
 
 /// Lets a burst of events, or a file that is being written, come to its end.
@@ -191,12 +191,8 @@ impl<'a> Daemon<'a> {
 
         let was_listed = |id| last.assignments.get(id).is_some_and(|assignment| assignment.listed);
         let poll = |id| if was_listed(id) { WITHDRAWAL } else { poll_period };
-        let wait = self
-            .plan
-            .unsettled()
-            .map(poll)
-            .chain(self.plan.damping_ends)
-            .fold(rescan, Duration::min);
+        let waits = self.plan.unsettled().map(poll).chain(self.plan.damping_ends);
+        let wait = waits.fold(rescan, Duration::min);
         let pools = self.pool_statuses();
         self.status
             .send_modify(|status| status.count_scan(pools, self.file.config.errors.len(), rescan));
@@ -208,9 +204,9 @@ impl<'a> Daemon<'a> {
     fn prompt_checkpoint(&mut self, holders: &Holders, period: Duration, slow_period: Duration) {
         let is_recorded = |(_, reason): &(_, _)| matches!(reason, WaitReason::RecordedThrough(_));
         let since = self.prompted.elapsed();
-        let is_due = since >= period
-            && self.plan.unsettled().any(|id| holders.doubtful.contains(id))
-            || since >= slow_period && self.plan.waiting.values().any(is_recorded);
+        let is_doubted = self.plan.unsettled().any(|id| holders.doubtful.contains(id));
+        let is_only_recorded = self.plan.waiting.values().any(is_recorded);
+        let is_due = (is_doubted && since >= period) || (is_only_recorded && since >= slow_period);
         let mut resources = self.endpoints.values().map(|endpoint| &endpoint.resource);
         if is_due && let Some(resource) = resources.find(|resource| resource.is_watched()) {
             resource.repeat();
@@ -228,21 +224,7 @@ impl<'a> Daemon<'a> {
 
     /// Gives each pool its listing, and returns the endpoints of those that the config has lost.
     fn publish(&mut self) -> Vec<Endpoint> {
-        let mut listings = BTreeMap::<&str, Listing>::new();
-        for (id, assignment) in
-            self.plan.assignments.iter().filter(|(_, assignment)| assignment.listed)
-        {
-            listings
-                .entry(&assignment.pool.resource)
-                .or_default()
-                .insert(id.clone(), assignment.clone());
-        }
-        // A pool whose devices all wait is served too: only a list makes the kubelet save its state.
-        for (pool, _) in
-            self.plan.waiting.values().filter(|(_, reason)| *reason != WaitReason::Withdrawing)
-        {
-            listings.entry(&pool.resource).or_default();
-        }
+        let mut listings = self.plan.listings();
         let announce =
             |name: &str, count| self.log.info(format_args!("{name}: devices listed: {count}"));
         for (name, endpoint) in &self.endpoints {

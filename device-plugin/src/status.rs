@@ -47,7 +47,10 @@ impl Status {
     }
 
     pub(crate) fn count_reload(&mut self, succeeded: bool) {
-        *if succeeded { &mut self.reloads } else { &mut self.failed_reloads } += 1;
+        match succeeded {
+            true => self.reloads += 1,
+            false => self.failed_reloads += 1,
+        }
         self.config_is_stale = !succeeded;
     }
 

@@ -42,13 +42,9 @@ impl InfoFiles {
     }
 
     pub(crate) fn sync(&mut self, config: &Config, plan: &Plan, holders: &Holders) -> Result<()> {
-        let assignments =
-            plan.assignments.iter().filter(|(_, assignment)| assignment.device.kind == Kind::Net);
-        let wanted: BTreeMap<_, _> = assignments
-            .clone()
-            .map(|(id, assignment)| {
-                (id.clone(), plugin_path(&self.dir, &assignment.pool.resource, id))
-            })
+        let of_net = plan.assignments.iter().filter(|(_, it)| it.device.kind == Kind::Net);
+        let wanted: BTreeMap<_, _> = of_net
+            .map(|(id, it)| (id.clone(), plugin_path(&self.dir, &it.pool.resource, id)))
             .collect();
         let mut obsolete: Vec<_> = self
             .written
@@ -73,9 +69,7 @@ impl InfoFiles {
         self.written = wanted;
 
         let removed = obsolete.iter().map(|path| Ok(files::remove(path)?));
-        let written = assignments
-            .filter(|(_, assignment)| assignment.listed)
-            .map(|(_, assignment)| ensure(&self.dir, assignment));
+        let written = plan.listed().map(|assignment| ensure(&self.dir, assignment));
         // One failure must not keep the other files from being right.
         removed.chain(written).reduce(Result::and).unwrap_or(Ok(()))
     }

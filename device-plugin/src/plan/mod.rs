@@ -81,10 +81,10 @@ pub(crate) fn plan(
     let mut plan = Plan::default();
     for device in devices {
         let assignment = last.assignments.get(&device.id);
-        let former = assignment.map_or_else(
-            || previous_pools(device),
-            |assignment| vec![assignment.pool.resource.clone()],
-        );
+        let former = match assignment {
+            Some(assignment) => vec![assignment.pool.resource.clone()],
+            None => previous_pools(device),
+        };
         let holding = holders.of(&device.id);
         let choice = config.pools.iter().find_map(|pool| {
             let incumbent = former.contains(&pool.resource) || holding.contains(&pool.resource);
@@ -120,10 +120,8 @@ pub(crate) fn plan(
             || holders.of(id).contains(&assignment.pool.resource)
             || matches!(holders.certainty, Certainty::Unknown(_));
         if may_be_held && !plan.assignments.contains_key(id) {
-            plan.assignments.insert(
-                id.clone(),
-                Assignment { listed: false, fault: None, ..assignment.clone() },
-            );
+            let withdrawn = Assignment { listed: false, fault: None, ..assignment.clone() };
+            plan.assignments.insert(id.clone(), withdrawn);
         }
     }
     plan
@@ -205,11 +203,32 @@ impl Plan {
         withdrawn.chain(self.waiting.keys())
     }
 
+    /// The devices that the kubelet is told of.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &Assignment> {
+        self.assignments.values().filter(|assignment| assignment.listed)
+    }
+
+    /// By resource, the list of each pool that must be served.
+    pub(crate) fn listings(&self) -> BTreeMap<&str, Listing> {
+        let mut listings = BTreeMap::<&str, Listing>::new();
+        for assignment in self.listed() {
+            let listing = listings.entry(&assignment.pool.resource).or_default();
+            listing.insert(assignment.device.id.clone(), assignment.clone());
+        }
+        // A pool whose devices all wait is served too: only a list makes the kubelet save its state.
+        for (pool, reason) in self.waiting.values() {
+            if *reason != WaitReason::Withdrawing {
+                listings.entry(&pool.resource).or_default();
+            }
+        }
+        listings
+    }
+
     /// The counts of every pool in `config`, by resource.
     pub(crate) fn counts(&self, config: &Config) -> BTreeMap<String, PoolCounts> {
         let empty = |pool: &Arc<Pool>| (pool.resource.clone(), PoolCounts::default());
         let mut pools: BTreeMap<_, _> = config.pools.iter().map(empty).collect();
-        for assignment in self.assignments.values().filter(|assignment| assignment.listed) {
+        for assignment in self.listed() {
             let counts = pools.entry(assignment.pool.resource.clone()).or_default();
             match assignment.fault {
                 None => counts.healthy += 1,
