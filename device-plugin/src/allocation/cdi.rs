@@ -135,7 +135,7 @@ impl Specs {
                 continue;
             }
             let text = files::read(&path, MAX_SPEC_BYTES)?.unwrap_or_default();
-            let text = String::from_utf8_lossy(&text);
+            let text = ferrule_files::text(&text);
             if text.split(['"', ' ', '\n']).any(|word| names.contains(word)) {
                 prune(&path, &|id| keep(id) && !names.contains(id))?;
             }
@@ -154,7 +154,7 @@ fn prune(path: &Path, keep: &impl Fn(&str) -> bool) -> Result<()> {
 
 /// A spec that cannot be read is as good as none, and gets replaced.
 fn read(path: &Path) -> Vec<u8> {
-    files::read(path, MAX_SPEC_BYTES).ok().flatten().unwrap_or_default()
+    ferrule_files::read(path, MAX_SPEC_BYTES).unwrap_or_default()
 }
 
 impl Spec {

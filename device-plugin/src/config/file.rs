@@ -1,6 +1,5 @@
 //! The config as it changes on disk.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
@@ -50,7 +49,5 @@ impl ConfigFile {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    File::open(path)
-        .and_then(|file| ferrule_json::read_up_to(file, ferrule_json::MAX_BYTES))
-        .map_err(|error| error.to_string())
+    ferrule_files::read(path, ferrule_json::MAX_BYTES).map_err(|error| error.to_string())
 }

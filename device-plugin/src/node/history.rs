@@ -31,8 +31,9 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn load(dir: &Path) -> Self {
-        let bytes = files::read(&dir.join(UPLINKS_FILE), MAX_FILE_BYTES).ok().flatten();
-        let saved = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
+        let bytes =
+            ferrule_files::read(&dir.join(UPLINKS_FILE), MAX_FILE_BYTES).unwrap_or_default();
+        let saved = ferrule_files::text(&bytes).into_owned();
         let uplinks = saved.lines().map(|id| (id.to_owned(), Instant::now())).collect();
         Self { uplinks, saved, ..Self::default() }
     }

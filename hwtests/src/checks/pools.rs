@@ -137,7 +137,7 @@ fn cdi_nodes(allocation: &ContainerAllocation) -> Result<Vec<String>> {
         if !path.extension().is_some_and(|kind| kind == "yaml" || kind == "json") {
             continue;
         }
-        let text = ferrule_json::read_up_to(File::open(&path)?, MAX_SPEC_BYTES)?;
+        let text = ferrule_files::read(&path, MAX_SPEC_BYTES)?;
         let spec: Value = serde_saphyr::from_slice(&text)
             .with_context(|| format!("the CDI spec {} is not YAML or JSON", path.display()))?;
         for device in list(&spec["devices"]) {

@@ -1,6 +1,5 @@
 //! Checks by id or group, from the command line or a vendor's list.
 
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -26,15 +25,17 @@ pub(crate) fn select(only: &[String], skip: &[String]) -> Result<Vec<&'static Ch
 
 /// Reads a vendor's list: names set apart by spaces, commas or lines, and `#` comments.
 pub(crate) fn claimed(path: &Path) -> Result<Vec<&'static Check>> {
-    let read = || parse_claims(&ferrule_json::read_up_to(File::open(path)?, MAX_CLAIMS_BYTES)?);
+    let read = || parse_claims(&ferrule_files::read(path, MAX_CLAIMS_BYTES)?);
     read().with_context(|| format!("--claims {}", path.display()))
 }
 
 fn parse_claims(bytes: &[u8]) -> Result<Vec<&'static Check>> {
-    ensure!(!bytes.contains(&0), "it is not UTF-8 text; save it as that");
-    let (text, mut claims) = (String::from_utf8_lossy(bytes).replace("\r\n", "\n"), Vec::new());
+    let text = ferrule_files::text(bytes).replace("\r\n", "\n");
+    ensure!(!text.contains('\0'), "it is not UTF-8 text; save it as that");
+    let mut claims = Vec::new();
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
         let names = line.split('#').next().unwrap_or_default();
+        // Lists that were joined with `cat` have a byte-order mark in the middle.
         let names = names.split(|c: char| c.is_whitespace() || ",;\"\u{feff}".contains(c));
         for name in names.filter(|name| !name.is_empty()) {
             claims.extend(named(name).with_context(|| format!("line {number}"))?);
@@ -110,5 +111,6 @@ mod tests {
         assert!(read("mac\r\nteleport").starts_with("line 2: there is no check or group"));
         assert_eq!(read("# none"), "it names no check");
         assert!(read("m\0a\0c\0").contains("UTF-8"));
+        assert_eq!(ids(parse_claims(b"\xff\xfem\0a\0c\0")), "mac");
     }
 }

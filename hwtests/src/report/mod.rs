@@ -10,7 +10,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -26,7 +26,7 @@ impl Report {
     /// Reads a `report.json`, or the one in a folder.
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let path = if path.is_dir() { path.join("report.json") } else { path.to_owned() };
-        let read = || Self::parse(&ferrule_json::read_up_to(File::open(&path)?, MAX_BYTES)?);
+        let read = || Self::parse(&ferrule_files::read(&path, MAX_BYTES)?);
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
