@@ -38,6 +38,25 @@ async fn an_e810_hands_out_vfio_uio_and_vhost_nodes_with_upstreams_variables() {
     ]));
     let _plugin = rig.start("");
 
+    let mut rest = rig.pool("rest").await;
+    assert!(rest.next().await.unwrap().iter().all(|device| device.topology.is_none()));
+    let uio = rest.allocate(&["0000:11:00.2"]).await.unwrap();
+    assert!(
+        uio.envs["PCIDEVICE_INTEL_COM_REST_INFO"].ends_with(r#""uio":{"mount":"/dev/uio3"}}}"#)
+    );
+    assert_eq!(host_paths(&uio), ["/dev/uio3"]);
+
+    let stranger = rest.allocate(&["0000:11:00.0"]).await.unwrap_err();
+    assert_eq!(
+        stranger.message(),
+        "intel.com/rest: cannot allocate 0000:11:00.0: it is not in this pool"
+    );
+    vfs[3].clone().unplug();
+    let vanished = rest.allocate(&["0000:11:00.3"]).await.unwrap_err();
+    assert!(vanished.message().ends_with("it has just been removed or rebound"));
+    assert_eq!(rest.next_ids().await, ["0000:11:00.2"]);
+
+    // Only now, since the scan that this sets off would race with the unplugging above.
     let mut dpdk = rig.pool("dpdk-a").await;
     assert_eq!(dpdk.next().await.unwrap()[0].topology.as_ref().unwrap().nodes[0].id, 1);
     // No event tells of this, and the answer is right nonetheless.
@@ -65,24 +84,6 @@ async fn an_e810_hands_out_vfio_uio_and_vhost_nodes_with_upstreams_variables() {
         ]
     );
     assert_eq!(both.devices[1].container_path, "/dev/vfio/71");
-
-    let mut rest = rig.pool("rest").await;
-    assert!(rest.next().await.unwrap().iter().all(|device| device.topology.is_none()));
-    let uio = rest.allocate(&["0000:11:00.2"]).await.unwrap();
-    assert!(
-        uio.envs["PCIDEVICE_INTEL_COM_REST_INFO"].ends_with(r#""uio":{"mount":"/dev/uio3"}}}"#)
-    );
-    assert_eq!(host_paths(&uio), ["/dev/uio3"]);
-
-    let stranger = rest.allocate(&["0000:11:00.0"]).await.unwrap_err();
-    assert_eq!(
-        stranger.message(),
-        "intel.com/rest: cannot allocate 0000:11:00.0: it is not in this pool"
-    );
-    vfs[3].clone().unplug();
-    let vanished = rest.allocate(&["0000:11:00.3"]).await.unwrap_err();
-    assert!(vanished.message().ends_with("it has just been removed or rebound"));
-    assert_eq!(rest.next_ids().await, ["0000:11:00.2"]);
 }
 
 #[tokio::test]
