@@ -51,7 +51,7 @@ impl Client {
         client.await.map_err(unusable("cannot use the API server".into()))
     }
 
-    /// With a kubeconfig, else the pod's service account, on a [plugin's connection](connect).
+    /// With a kubeconfig, else the pod's service account, on a plugin's connection.
     pub(crate) fn for_plugin(program: &str, kubeconfig: Option<&Path>) -> Result<Self> {
         let new = |config: kube::Config| {
             Ok(Self { server: config.cluster_url.clone(), kube: connect(config, program)? })

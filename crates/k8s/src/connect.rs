@@ -68,6 +68,7 @@ fn through_proxy(mut config: kube::Config, proxy: Uri) -> Result<kube::Client, B
     Ok(ClientBuilder::try_from(config)?.with_layer(&AndThenLayer::new(read_reply)).build())
 }
 
+/// Reads a reply up to the limit, and makes an error of a refusal.
 fn read_reply<B>(reply: Response<B>) -> impl Future<Output = Result<Response<Body>, BoxError>>
 where
     B: BodyExt<Error: Into<BoxError>>,

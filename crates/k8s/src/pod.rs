@@ -1,4 +1,7 @@
 //! Two views of a pod: whole, to write it back, and in brief, to list a cluster's.
+//!
+//! Writing an annotation means sending the whole status back. It is kept as text, since a typed
+//! struct would drop, and so erase, the fields that a newer Kubernetes has added.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,9 +16,6 @@ use serde_json::value::RawValue;
 use crate::error::Result;
 
 /// A pod as the API server sent it.
-///
-/// Writing an annotation means sending the whole status back. It is kept as text, since a typed
-/// struct would drop, and so erase, the fields that a newer Kubernetes has added.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pod {

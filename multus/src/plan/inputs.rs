@@ -14,7 +14,7 @@ pub(crate) struct Inputs<'a> {
     pub(crate) config: &'a Config,
     /// Where delegates are looked for.
     pub(crate) path: &'a [PathBuf],
-    /// None but in an ADD that has credentials.
+    /// Only an ADD that has credentials knows its pod.
     pub(crate) pod: Option<&'a Pod>,
     /// None without credentials, and then no API object exists.
     pub(crate) api: Option<&'a RetryingClient>,

@@ -40,7 +40,7 @@ impl Step {
         config: &Config,
         events: &mut Events,
     ) -> Self {
-        let mut delegate = wanted.on(slot.ifname);
+        let mut delegate = wanted.to_delegate(slot.ifname);
         let mut capabilities = from_runtime(&config.runtime_config);
         add_requests(&mut capabilities, &wanted, slot.is_primary, events);
 

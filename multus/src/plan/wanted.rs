@@ -42,7 +42,7 @@ impl Wanted {
     }
 
     /// The network as it is, on an interface, with nothing of a pod's in it.
-    pub(crate) fn on(&self, ifname: IfName) -> Delegate {
+    pub(crate) fn to_delegate(&self, ifname: IfName) -> Delegate {
         let (name, network) = (self.name(), self.network.clone());
         Delegate { name, ifname, device: None, network, capabilities: None, failed_undos: None }
     }

@@ -38,6 +38,7 @@ pub(super) async fn add(context: &Context<'_>, attachment: &Attachment) -> Resul
     outcome
 }
 
+/// One ADD, once it has its namespace and its pod.
 struct Add<'a> {
     context: &'a Context<'a>,
     attachment: &'a Attachment,
@@ -53,6 +54,7 @@ impl Add<'_> {
         let (pod, api) = self.pod.map(|pod| (&pod.object, &pod.api)).unzip();
         let steps =
             plan(Inputs { request, config, path, pod, api }, self.attachment, events).await?;
+        // The first step is the cluster network.
         if let Some(indicator) = Indicator::of_flannel(&steps[0].delegate.network) {
             indicator.wait(config.readiness_timeout()).await?;
         }
@@ -102,6 +104,7 @@ impl Add<'_> {
         self.context.release(older).await.map_err(|error| error.context("an earlier ADD"))
     }
 
+    /// All that changes the pod or the cluster. Each delegate that runs is added to `attached`.
     async fn carry_out(
         &self,
         steps: &[Step],

@@ -19,8 +19,8 @@ pub(super) async fn del(context: &Context<'_>, attachment: &Attachment) -> Resul
     let mut runner = context.runner(attachment);
     let Some(mut record) = context.store.load(container_id, ifname)? else {
         // The pod may be older than multus on this node, and then it holds an address of the cluster network.
-        let guess = Record::new(container_id, Sandbox::default(), guess(context, ifname).await);
-        let undone = undo(&runner, guess).await;
+        let guessed = Record::new(container_id, Sandbox::default(), guess(context, ifname).await);
+        let undone = undo(&runner, guessed).await;
         // A retry must guess again, from a config that may have been mended.
         return undone.and(context.store.remove(container_id));
     };
@@ -43,7 +43,7 @@ pub(super) async fn del(context: &Context<'_>, attachment: &Attachment) -> Resul
 async fn guess(context: &Context<'_>, primary: &IfName) -> Vec<Delegate> {
     let delegates = context.common_networks(API_TIMEOUT).await.and_then(|all| {
         let named = all.iter().zip(ifnames(&all, primary)?);
-        Ok(named.map(|(wanted, ifname)| wanted.on(ifname)).collect())
+        Ok(named.map(|(wanted, ifname)| wanted.to_delegate(ifname)).collect())
     });
     delegates.unwrap_or_else(|error| {
         let warning = format_args!("no usable record, and the cluster network is unknown: {error}");
