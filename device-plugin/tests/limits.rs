@@ -98,7 +98,7 @@ fn a_config_as_people_save_it_gives_the_clean_result_or_its_faults_place() {
     let [clean_report, report] = [&clean, &saved].map(|text| dry_run(&node, text).unwrap());
     assert_eq!(report["pools"][0]["healthy"], 1);
     assert_eq!(report["devices"], clean_report["devices"]);
-    assert_eq!(report["warnings"], json!([]));
+    assert!(report["warnings"][0].as_str().unwrap().contains("trailing comma at line 9 column 9"));
 
     assert_refused(dry_run(&node, &clean.replace("5,", "5")), "at line 6 column 7");
 }

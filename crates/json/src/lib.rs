@@ -30,7 +30,7 @@ use serde_json::Value;
 pub use error::Error;
 pub use ferrule_files::read_up_to;
 pub use keys::{UnknownKey, get, remove, set};
-pub use text::{MAX_BYTES, MAX_DEPTH, Object, parse, parse_up_to, parse_with_trailing_commas};
+pub use text::{MAX_BYTES, MAX_DEPTH, Object, parse, parse_up_to};
 
 /// Reads a `T` from text of at most [`MAX_BYTES`], ignoring unknown keys.
 pub fn from_slice<T: DeserializeOwned>(text: &[u8]) -> Result<T, Error> {

@@ -28,20 +28,11 @@ pub fn parse(text: &[u8]) -> Result<Value, Error> {
 pub fn parse_up_to(text: &[u8], limit: usize) -> Result<Value, Error> {
     let text = decode(text, limit)?;
     let mut parser = serde_json::Deserializer::from_str(&text);
-    tree(&mut parser, limit)
+    let max_values = limit.max(MAX_BYTES) / BYTES_PER_VALUE;
+    Tree { depth: 0, values: &Cell::new(0), max_values }
+        .deserialize(&mut parser)
         .and_then(|value| parser.end().map(|()| value))
-        .map_err(|error| syntax_error(&error, &text, error.line(), error.column()))
-}
-
-/// Parses as [`parse`] does, but a comma may also end a list or an object.
-pub fn parse_with_trailing_commas(text: &[u8]) -> Result<Value, Error> {
-    let text = decode(text, MAX_BYTES)?;
-    let mut parser = serde_json_lenient::Deserializer::from_str(&text);
-    parser.set_ignore_trailing_commas(true);
-    parser.set_allow_comments(false);
-    tree(&mut parser, MAX_BYTES)
-        .and_then(|value| parser.end().map(|()| value))
-        .map_err(|error| syntax_error(&error, &text, error.line(), error.column()))
+        .map_err(|error| syntax_error(&error, &text))
 }
 
 fn decode(bytes: &[u8], limit: usize) -> Result<Cow<'_, str>, Error> {
@@ -55,15 +46,10 @@ fn decode(bytes: &[u8], limit: usize) -> Result<Cow<'_, str>, Error> {
     }
 }
 
-fn tree<'de, D: de::Deserializer<'de>>(parser: D, limit: usize) -> Result<Value, D::Error> {
-    let max_values = limit.max(MAX_BYTES) / BYTES_PER_VALUE;
-    Tree { depth: 0, values: &Cell::new(0), max_values }.deserialize(parser)
-}
-
 /// Names the usual mistakes that a parser's "expected value" hides.
-fn syntax_error(error: &dyn fmt::Display, text: &str, line: usize, column: usize) -> Error {
-    let line = text.split('\n').nth(line.saturating_sub(1)).unwrap_or_default().as_bytes();
-    let hint = match line.get(column.saturating_sub(1)..).unwrap_or_default() {
+fn syntax_error(error: &serde_json::Error, text: &str) -> Error {
+    let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default().as_bytes();
+    let hint = match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
         [b'/' | b'#', ..] => " (JSON has no comments)",
         [b'\'', ..] | [0xe2, 0x80, 0x98..=0x9e, ..] => " (use straight double quotes)",
         [0xc2, 0xa0, ..] => " (that is a no-break space)",

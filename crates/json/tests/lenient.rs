@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use ferrule_json::{
-    Error, MAX_BYTES, MAX_DEPTH, from_slice, from_value_with_unknown, parse,
-    parse_with_trailing_commas,
-};
+use ferrule_json::{Error, MAX_BYTES, MAX_DEPTH, from_slice, from_value_with_unknown, parse};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -147,21 +144,6 @@ fn the_limits_are_exact() {
     );
 }
 
-#[test]
-fn trailing_commas_are_the_only_further_leniency() {
-    let commas = br#"{"a": [1, "x,]",], "b": {"c": 1 , } ,}"#;
-    assert_eq!(parse_with_trailing_commas(commas), Ok(json!({"a": [1, "x,]"], "b": {"c": 1}})));
-
-    let (deep, many) = ("[".repeat(MAX_DEPTH + 1), format!("[{}0]", "0,".repeat(131_072)));
-    let large = " ".repeat(MAX_BYTES + 1);
-    for text in
-        ["[1 // why\n]", "/**/1", "[1,,]", "[\"\\x41\"]", "[\"\n\"]", "", &deep, &many, &large]
-    {
-        let refusal = parse(text.as_bytes()).unwrap_err();
-        assert_eq!(parse_with_trailing_commas(text.as_bytes()), Err(refusal));
-    }
-}
-
 /// The clean config with a few of its bytes overwritten.
 fn garbled() -> impl Strategy<Value = Vec<u8>> {
     let edit = (1..CLEAN.len(), select(&b"{}[]\",:\\\n 0-.e\xe2\xff"[..]));
@@ -183,10 +165,7 @@ proptest! {
     #[test]
     fn garbled_text_parses_as_serde_json_parses_it_and_errors_stay_on_one_line(text in garbled()) {
         let parsed = parse(&text);
-        prop_assert_eq!(parsed.clone().ok(), serde_json::from_slice::<Value>(&text).ok());
-        if !parsed.as_ref().is_err_and(|error| error.to_string().contains("trailing comma")) {
-            prop_assert_eq!(parse_with_trailing_commas(&text).ok(), parsed.ok());
-        }
+        prop_assert_eq!(parsed.ok(), serde_json::from_slice::<Value>(&text).ok());
         if let Err(error) = from_slice::<Config>(&text) {
             prop_assert!(!error.to_string().contains('\n'));
         }

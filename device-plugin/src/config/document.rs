@@ -29,8 +29,11 @@ impl Config {
     /// so that a slip neither empties it nor lets its devices fall to a later pool.
     pub(crate) fn parse(text: &[u8], default_prefix: &str, last: &Self) -> Result<Self> {
         let mut config = Self::default();
-        // Several of upstream's documented examples have trailing commas.
-        let json = ferrule_json::parse_with_trailing_commas(text)?;
+        let json = ferrule_json::parse(text).or_else(|error| {
+            let mended = without_trailing_commas(text);
+            config.warnings.push(format!("{error}; read as if trailing commas were not there"));
+            ferrule_json::parse(&mended)
+        })?;
         let (Document { resource_list }, unknown) = ferrule_json::from_value_with_unknown(&json)?;
         config
             .warnings
@@ -77,4 +80,23 @@ impl Config {
     pub(crate) fn pool(&self, resource: &str) -> Option<&Arc<Pool>> {
         self.pools.iter().find(|pool| pool.resource == resource)
     }
+}
+
+/// Blanks each comma that ends a list or an object, as several of upstream's documented examples
+/// have. Lines and columns stay as they were. serde_json_lenient would refuse `[,]` and `{,}`, which are accepted.
+fn without_trailing_commas(text: &[u8]) -> Vec<u8> {
+    let mut text = text.to_vec();
+    let (mut in_string, mut escaped, mut comma) = (false, false, None);
+    for at in 0..text.len() {
+        match text[at] {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => (in_string, comma) = (!in_string, None),
+            byte if in_string || byte.is_ascii_whitespace() => {}
+            b',' => comma = Some(at),
+            b']' | b'}' => comma.take().into_iter().for_each(|comma| text[comma] = b' '),
+            _ => comma = None,
+        }
+    }
+    text
 }

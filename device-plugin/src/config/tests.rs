@@ -23,7 +23,14 @@ fn what_people_plainly_mean_is_read_as_the_clean_form() {
         \"pfNames\":[\"eth0#0, 2-3\"],\"IsRdma\":\"true\",\"vdpaType\":\"\",\"pKeys\":null,\"drivers\":[\"a,]\"]},\r\n}]}";
     let (clean, sloppy) = (parse(clean).unwrap(), parse(sloppy).unwrap());
     assert_eq!(clean.pools, sloppy.pools);
-    assert_eq!([clean.warnings, sloppy.warnings], [[""; 0]; 2]);
+    assert!(clean.warnings.is_empty());
+    assert!(
+        matches!(&sloppy.warnings[..], [warning] if warning.contains("trailing comma at line 2"))
+    );
+    let empty = |lists| {
+        parse(&format!(r#"{{"resourceList": [{{"resourceName": "a", "selectors": {lists}}}]}}"#))
+    };
+    assert_eq!(empty(r#"{"drivers": [,]}"#).unwrap().pools, empty("{,}").unwrap().pools);
 }
 
 #[test]
@@ -171,6 +178,4 @@ fn migration_notes_name_only_what_go_reads_differently() {
         .map(|note| format!("resourceList[0].selectors[0].{note}"))
     );
     assert!(notes(json!({"vendor": ["8086"]}))[0].ends_with("sriovdp will not start"));
-    let comma = migration_notes(br#"{"resourceList": [{"resourceName": "a", "selectors": {}},]}"#);
-    assert!(comma[0].contains("cannot read this file (trailing comma at line 1"), "{comma:?}");
 }
