@@ -9,6 +9,7 @@ use crate::config::{Config, Selector};
 use crate::context::Context;
 use crate::device::netdev::answers_to;
 use crate::device::pf::Pf;
+use crate::device::udev;
 use crate::error::{Error, Result, Step};
 use crate::store::record::Device;
 
@@ -28,7 +29,7 @@ impl Eligible {
     /// For `deviceID`. Where that names a VF, the device plugin has seen that the host can spare it.
     pub(crate) fn function(cx: &Context, function: &Function) -> Result<Self> {
         let id = Device::Function(function.address());
-        let (link, siblings) = match DeviceUse::read(function).step(INSPECT)? {
+        let (link, siblings) = match udev::settled_use(cx, function)? {
             DeviceUse::OnHost { netdevs: mut siblings } => {
                 let uplink =
                     if siblings.len() > 1 { function.uplink().step(INSPECT)? } else { None };

@@ -9,3 +9,4 @@ pub(crate) mod pf;
 pub(crate) mod pod;
 pub(crate) mod restore;
 mod retry;
+mod udev;
