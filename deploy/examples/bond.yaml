@@ -1,8 +1,6 @@
-# An active-backup bond of two VFs, one from each port. It needs bond-cni's `bond` on the nodes.
-# Networks attach in the annotation's order, so the legs are net1 and net2.
-#   metadata.annotations:
-#     k8s.v1.cni.cncf.io/networks: '[{"name": "leg-a"}, {"name": "leg-b"}, {"name": "bond", "ips": ["203.0.113.5/24"]}]'
-#   resources.limits: {intel.com/port_a: 1, intel.com/port_b: 1}
+# An active-backup bond of two VFs, one from each port. Put your ports' names in `pfNames`.
+# The network `bond` needs the `bond` plugin on each node. Ferrule does not ship it: it comes from
+# github.com/k8snetworkplumbingwg/bond-cni. pods/bond.yaml uses it, and pods/bond-in-pod.yaml does without.
 pools:
   - resourceName: port_a
     selectors: {pfNames: [ens1f0]}

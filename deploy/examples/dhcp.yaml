@@ -1,7 +1,5 @@
-# Addresses from a DHCP server on the wire. Each node must run the reference plugins' `dhcp daemon`:
-# set ferrule_dhcp_daemon in the Ansible role.
-#   metadata.annotations: {k8s.v1.cni.cncf.io/networks: dhcp}
-#   resources.limits: {intel.com/sriov: 1}
+# Addresses from a DHCP server on the wire, for pods/dhcp.yaml.
+# Each node must run the reference plugins' `dhcp daemon`: set ferrule_dhcp_daemon in the Ansible role.
 pools:
   - resourceName: sriov
     selectors:

@@ -1,7 +1,5 @@
-# VFs bound to vfio-pci, which the Ansible role can do. The pod gets /dev/vfio/N and no netdev,
-# and finds its VF in the variable PCIDEVICE_INTEL_COM_DPDK.
-#   metadata.annotations: {k8s.v1.cni.cncf.io/networks: dpdk}
-#   resources.limits: {intel.com/dpdk: 1}     # and the hugepages that the application needs
+# VFs that are bound to vfio-pci, which the Ansible role can do, for pods/dpdk.yaml.
+# A Mellanox VF is not bound to vfio-pci: see dpdk-mellanox.yaml.
 pools:
   - resourceName: dpdk
     selectors:

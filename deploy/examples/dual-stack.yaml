@@ -1,6 +1,4 @@
-# One IPv4 and one IPv6 address on a kernel VF.
-#   metadata.annotations: {k8s.v1.cni.cncf.io/networks: dual-stack}
-#   resources.limits: {intel.com/sriov: 1}
+# One IPv4 and one IPv6 address on a kernel VF, for pods/dual-stack.yaml. Put your nodes' names in `nodes`.
 pools:
   - resourceName: sriov
     selectors:

@@ -1,7 +1,5 @@
-# Kernel VFs on VLAN 100. Each node takes addresses from its own slice of the subnet.
-# A pod asks for them with
-#   metadata.annotations: {k8s.v1.cni.cncf.io/networks: vlan100}
-#   resources.limits: {intel.com/sriov: 1}
+# Kernel VFs on VLAN 100, for pods/kernel-vf.yaml.
+# Each node takes addresses from its own slice of the subnet. Put your nodes' names in `nodes`.
 pools:
   - resourceName: sriov
     selectors:

@@ -74,3 +74,12 @@ fn swapping_go_for_ferrule_and_back_loses_no_packet() {
     assert_eq!(node.sh("ls /sys/class/net | grep -c '^pf.v'"), "14");
     assert_eq!((vlans(), leftovers(node)), ("0".into(), String::new()));
 }
+
+#[test]
+#[ignore = "needs the Go programs: make test-peers"]
+fn a_bond_made_by_bond_cni_outlives_a_port() {
+    let lab = Lab::cluster(1);
+    import(&lab, &["ferrule"]);
+    lab.node().sh(&format!("install {} /opt/cni/bin/", lab.send(&peers().join("bond"))));
+    crate::bond::outlives_a_port(&lab, "bond.yaml");
+}

@@ -1,6 +1,7 @@
 //! What takes minutes under emulation.
 
 mod ansible;
+mod bond;
 mod chart;
 pub(crate) mod image_swap;
 mod manifests;
