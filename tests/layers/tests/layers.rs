@@ -9,7 +9,8 @@ fn the_workspace_keeps_its_layers() {
     let workspace = crates();
     assert!(workspace.iter().any(|krate| krate.name == env!("CARGO_PKG_NAME")));
     let mut faults = Vec::new();
-    for krate in workspace.iter().filter(|krate| krate.layers.is_some()) {
+    // The cluster tests have no library or program.
+    for krate in workspace.iter().filter(|krate| !krate.roots.is_empty()) {
         faults.extend(dependency_faults(krate, &workspace));
         faults.extend(module_faults(krate));
     }

@@ -8,7 +8,8 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{OURS, Programs, Table};
+use super::programs::Programs;
+use super::table::{OURS, Table};
 use crate::call::{Call, shell};
 
 const ROUNDS: usize = 100;

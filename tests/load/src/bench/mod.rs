@@ -3,19 +3,20 @@
 mod api_floor;
 mod lease;
 mod multus;
+mod programs;
 mod sriov;
 mod sriovdp;
 mod table;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use ferrule_lab::{Lab, checkout, quote};
+use ferrule_lab::{Lab, binaries, quote};
 
-use table::{OURS, Table};
+pub(crate) use programs::Programs;
+use table::Table;
 
 const PROBE_LIMIT: Duration = Duration::from_secs(900);
 
@@ -30,31 +31,6 @@ pub(crate) enum Work {
     Sriov,
     /// In a guest
     Sriovdp,
-}
-
-/// Where a probe finds the programs that it measures.
-#[derive(clap::Args)]
-pub(crate) struct Programs {
-    #[arg(long)]
-    ours: PathBuf,
-    #[arg(long)]
-    peers: Option<PathBuf>,
-}
-
-impl Programs {
-    fn peer(&self, program: &str) -> Option<PathBuf> {
-        let path = self.peers.as_ref()?.join(program);
-        if !path.exists() {
-            eprintln!("skipped: there is no {}", path.display());
-        }
-        path.exists().then_some(path)
-    }
-
-    /// Our program of this name, and Go's if there is one.
-    fn both(&self, program: &str) -> Vec<(&'static str, PathBuf)> {
-        let go = self.peer(program).map(|path| ("Go", path));
-        [(OURS, self.ours.join(program))].into_iter().chain(go).collect()
-    }
 }
 
 /// Measures `work`, or everything, and prints the table.
@@ -74,12 +50,12 @@ impl Work {
         let name = value.get_name();
         eprintln!("bench: {name}");
         let word = |path: &Path| quote(&path.to_string_lossy());
-        let load = checkout().join("dist/load");
+        let load = binaries().join("load");
         let (lab, host, command) = match self {
             Self::Multus | Self::Lease => {
                 let lab = Lab::api();
                 lab.admit_multus();
-                let ours = word(&checkout().join("dist/bin"));
+                let ours = word(&binaries());
                 let peers = peers.map(|peers| format!("--peers {}", word(peers)));
                 let command = format!(
                     "{} probe {name} --ours {ours} {}",
@@ -121,11 +97,4 @@ impl Work {
         }?;
         Ok(table)
     }
-}
-
-/// A field such as `Pss:` of a process's memory totals, in KiB.
-fn memory(pid: u32, field: &str) -> Result<f64> {
-    let totals = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
-    let line = totals.lines().find_map(|line| line.strip_prefix(field));
-    Ok(line.context("no such field")?.trim_end_matches("kB").trim().parse()?)
 }

@@ -9,7 +9,9 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{OURS, Programs, Table, api_floor, memory};
+use super::api_floor;
+use super::programs::{Programs, memory};
+use super::table::{OURS, Table};
 use crate::call::{Call, Daemon, await_that, shell};
 
 const WORK: &str = "/run/work";

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{OURS, Programs, Table};
+use super::programs::Programs;
+use super::table::{OURS, Table};
 use crate::call::{Call, shell};
 
 const ROUNDS: usize = 60;

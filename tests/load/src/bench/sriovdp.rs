@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Programs, Table, memory};
+use super::programs::{Programs, memory};
+use super::table::Table;
 use crate::call::{Daemon, await_that};
 
 const ROUNDS: usize = 10;

@@ -9,14 +9,14 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::Soak;
+use super::shared::Soak;
 use crate::call::{Call, await_that, shell};
 
 /// Kills fall anywhere within about the time that a call takes on a loaded, emulated node.
 const LATEST_KILL: Duration = Duration::from_millis(1200);
 
 pub(super) struct Pod<'a> {
-    soak: &'a Soak<'a>,
+    soak: &'a Soak,
     vf: &'a str,
     name: String,
     call: Call,
@@ -24,8 +24,8 @@ pub(super) struct Pod<'a> {
 }
 
 impl<'a> Pod<'a> {
-    pub(super) fn new(soak: &'a Soak<'a>, vf: &'a str, cycle: u64) -> Result<Self> {
-        let mut dice = Rng::with_seed(Rng::with_seed(soak.plan.seed).u64(..) ^ cycle);
+    pub(super) fn new(soak: &'a Soak, vf: &'a str, cycle: u64) -> Result<Self> {
+        let mut dice = Rng::with_seed(Rng::with_seed(soak.seed).u64(..) ^ cycle);
         let name = format!("soak{cycle}");
         // Few addresses, so that a leak soon exhausts them and a double lease soon shows.
         let mut config = json!({
