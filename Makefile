@@ -1,33 +1,38 @@
 ARCH ?= $(shell uname -m)
 CPU := $(patsubst amd64,x86_64,$(patsubst arm64,aarch64,$(patsubst ppc64le,powerpc64le,$(ARCH))))
-TARGET := $(patsubst riscv64,riscv64gc,$(CPU))-unknown-linux-gnu
-# For another architecture: Debian's name for the cross compiler.
-LINKER ?= $(CPU)-linux-gnu-gcc
-CARGO_TARGET_DIR ?= target
-RELEASE := $(CARGO_TARGET_DIR)/$(TARGET)/release
-FERRULE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule
+export CARGO_TARGET_DIR ?= target
+export FERRULE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule
 WITH_HELM := PATH="$(FERRULE_CACHE)/kubernetes/bin:$$PATH"
 BINARIES := sriovdp sriov multus ferrule hwtests
+DEMO_PROGRAMS := sriovdp sriov multus ferrule lab
 
 # One build and one lab at a time.
 .NOTPARALLEL:
-.PHONY: help demo test test-lab test-slow test-peers soak fuzz bench lint dist image manifests helm lab lab-up lab-push lab-down
+.PHONY: help demo test test-unit test-lab test-slow test-matrix test-peers soak fuzz bench lint dist image manifests
+.PHONY: lab-up lab-push lab-down preflight lab-for-demo lab-for-tests lab helm
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 13
 
-demo: lab ## Give two pods on two nodes a VF each, in the virtual lab
+demo: lab-for-demo ## Give two pods on two nodes a VF each, in the virtual lab
 	dist/lab demo
 
-test: lint lab ## Run the linters, the unit tests and the lab's tests
+test: preflight lint lab-for-tests ## Run the linters, the unit tests and the lab's tests
 	scripts/test.sh all
 
-test-lab: lab ## Run the lab's tests, or those with $(NAME) in their names
+test-unit: ## Run the tests that need no lab
+	@scripts/packages.sh build image lab
+	scripts/test.sh unit
+
+test-lab: lab-for-tests ## Run the lab's tests, or those with $(NAME) in their names
 	scripts/test.sh lab $(NAME)
 
-test-slow: lab ## Run the lab's tests that take too long for CI
+test-slow: lab ## Run the lab's tests that take too long for CI, and the demo, on release binaries
 	@scripts/packages.sh lint
 	scripts/test.sh slow $(NAME)
+
+test-matrix: lab-for-demo ## Run the main tests on other kernels, runtimes and architectures, or on the setup $(NAME)
+	scripts/matrix.sh $(NAME)
 
 test-peers: lab ## Run the tests that need the Go programs in the folder $(PEERS)
 	PEERS="$(abspath $(or $(PEERS),$(error name a folder of the Go programs with PEERS=DIR)))" scripts/test.sh peers $(NAME)
@@ -45,15 +50,13 @@ lint: helm ## Run the linters
 	@scripts/packages.sh build lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	git ls-files -z '*.sh' .ci/run tests/lab/provision/init | xargs -0 shellcheck
+	git ls-files -z '*.sh' .ci/run tests/lab/provision/init | xargs -0 shellcheck --external-sources
 	$(WITH_HELM) deploy/lint.sh
 
-# Static, because CNI plugins run on the node's C library, which may be older than the builder's.
-dist: ## Put static release binaries in dist/bin
+dist: ## Put static release binaries for $(ARCH) in dist/bin
 	@scripts/packages.sh build
-	RUSTFLAGS='-C target-feature=+crt-static$(if $(filter $(shell uname -m),$(ARCH) $(CPU)),, -C linker=$(LINKER))' \
-	    cargo build --locked --release --target $(TARGET) --workspace --bins
-	install -D -t dist/bin $(addprefix $(RELEASE)/,$(BINARIES))
+	@scripts/build.sh release $(CPU) $(BINARIES)
+	install -D -t dist/bin $(addprefix dist/lab-bin/,$(BINARIES))
 
 image: dist ## Write OCI archives for $(ARCH) to dist
 	@scripts/packages.sh image
@@ -62,18 +65,28 @@ image: dist ## Write OCI archives for $(ARCH) to dist
 manifests: helm ## Regenerate deploy/manifests from the chart
 	$(WITH_HELM) deploy/manifests.sh
 
-lab: dist
-	@scripts/packages.sh image lab
-	install -t dist $(addprefix $(RELEASE)/,lab load noop leaser)
-
-lab-up: lab ## Start the demo's cluster and keep it
+lab-up: lab-for-demo ## Start the demo's cluster and keep it
 	dist/lab up
 
-lab-push: lab ## Rebuild, and copy the binaries to the running nodes
+lab-push: lab-for-tests ## Rebuild, and copy the binaries to the running nodes
 	dist/lab push
 
 lab-down: ## End the lab
 	dist/lab down
+
+preflight:
+	@scripts/preflight.sh "$(FERRULE_CACHE)" "$(CARGO_TARGET_DIR)"
+
+lab-for-demo: preflight
+	@scripts/prepare-lab.sh lab $(DEMO_PROGRAMS)
+
+lab-for-tests: preflight
+	@scripts/prepare-lab.sh lab $(BINARIES) lab load
+
+# The lab on the binaries that ship.
+lab: preflight dist
+	@scripts/prepare-lab.sh release lab load noop leaser
+	install -t dist $(addprefix dist/lab-bin/,load noop leaser)
 
 helm:
 	@scripts/packages.sh lab

@@ -2,6 +2,7 @@
 # Writes the four OCI image archives from static binaries. The same binaries give the same bytes.
 # Usage: image.sh BIN_DIR OUT_DIR [ARCH]
 # ARCH is in Rust's or OCI's spelling and defaults to this machine's. REGISTRY prefixes the images' names.
+# With COMPRESS=no the layers are plain and of any size, which the lab's emulated nodes import sooner.
 set -euo pipefail
 umask 022
 here=$(dirname "$(readlink -f "$0")")
@@ -10,6 +11,8 @@ bin=$1 out=$2 arch=${3:-$(uname -m)}
 registry=${REGISTRY:-localhost}
 version=$(sed -n 's/^appVersion: //p' "$here/chart/Chart.yaml")
 max_bytes=$((20 << 20))
+gzip=gzip
+[ "${COMPRESS:-yes}" != no ] || gzip=
 
 fail() {
     echo "image: $*" >&2
@@ -42,7 +45,7 @@ digest() { sha256sum <"$1" | cut -d' ' -f1; }
 # Packs the tree $work/$1 as a layer. Each program is its own, so that the images share them on a node.
 layer() {
     (cd "$work/$1" && pack -- *) >"$work/layers/$1.tar"
-    gzip --no-name --keep "$work/layers/$1.tar"
+    [ -z "$gzip" ] || gzip --no-name --keep "$work/layers/$1.tar"
 }
 
 # Adds the file $1 to the image being made, and prints its descriptor with the media type $2.
@@ -81,7 +84,7 @@ image() {
             rootfs: {type: "layers", diff_ids: [inputs | "sha256:\(.)"]}}' >"$work/config"
     {
         blob "$work/config" config.v1+json
-        for part in "${layers[@]}"; do blob "$work/layers/$part.tar.gz" layer.v1.tar+gzip; done
+        for part in "${layers[@]}"; do blob "$work/layers/$part.tar${gzip:+.gz}" "layer.v1.tar${gzip:++gzip}"; done
     } | jq -sc '{schemaVersion: 2, mediaType: "application/vnd.oci.image.manifest.v1+json",
             config: .[0], layers: .[1:]}' >"$work/manifest"
     blob "$work/manifest" manifest.v1+json |
@@ -94,7 +97,7 @@ image() {
     pack --directory "$layout" oci-layout index.json blobs >"$work/archive"
     local size
     size=$(stat -c%s "$work/archive")
-    [ "$size" -le $max_bytes ] || fail "$name would be $size bytes, over the limit of 20 MiB"
+    [[ -z $gzip || $size -le $max_bytes ]] || fail "$name would be $size bytes, over the limit of 20 MiB"
     cp "$work/archive" "$archive.new"
     mv "$archive.new" "$archive"
     printf '%-56s %-48s %5d KiB\n' "$archive" "$registry/$name:$version" $((size >> 10))

@@ -3,11 +3,12 @@
 set -euo pipefail
 
 declare -A groups=(
+    [arm64]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
     [build]="gcc libc6-dev make"
     [ci]="rsync"
     [fuzz]="g++"
     [image]="binutils jq"
-    [lab]="ca-certificates curl debian-archive-keyring e2fsprogs iproute2 jq mmdebstrap openssh-client openssl time"
+    [lab]="ca-certificates cpio curl debian-archive-keyring e2fsprogs iproute2 jq kmod mmdebstrap openssh-client openssl time xz-utils"
     [lint]="ansible-core ansible-lint git shellcheck"
 )
 

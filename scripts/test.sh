@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a set of tests and ends with their count. Usage: test.sh all|lab|slow|long|peers [NAME]
+# Runs a set of tests and ends with their count. Usage: test.sh all|unit|lab|matrix|guest|slow|long|peers [NAME]
 set -uo pipefail
 set=$1 name=${2:-}
 results=$(mktemp -d)
@@ -11,24 +11,35 @@ status=0
 cargo_test=(cargo test --locked --workspace --no-fail-fast)
 "${cargo_test[@]}" --no-run || exit
 
-if [ "$set" = all ]; then
+if [[ $set = all || $set = unit ]]; then
     # Some unit tests make network namespaces of their own, which takes root.
     as_root=()
     [ "$(id -u)" = 0 ] || as_root=(--config 'target."cfg(unix)".runner = "sudo --preserve-env"')
     "${cargo_test[@]}" "${as_root[@]}" | tee "$results/unit" || status=1
 fi
 
-# The lab's tests are those marked as ignored. The modules `slow`, `long` and `peers` have targets of their own.
+# The lab's tests are those marked as ignored. Some modules have make targets of their own.
+elsewhere=(--skip slow:: --skip long:: --skip peers:: --skip matrix::)
+targets=(--tests)
 case $set in
-all | lab) filter=("$name" --skip slow:: --skip long:: --skip peers::) ;;
-*)
+all | lab) filter=("$name" "${elsewhere[@]}") ;;
+# The main path, what restores a VF, the kills, and what only this setup can show.
+matrix) filter=(matrix::the_main_path leaks:: every_option_ kills:: "matrix::${LAB_SETUP//[-.]/_}") ;;
+# All that sriov and sriovdp can show on a node with no kubelet.
+guest)
+    targets=(--test sriov --test sriovdp --test path)
+    filter=(kills:: leaks:: links:: options:: reclaim:: udev:: uplink:: "matrix::$LAB_SETUP")
+    ;;
+slow | long | peers)
     mapfile -t chosen < <("${cargo_test[@]}" --tests --quiet -- --ignored --list "$set::" |
         sed -n 's/: test$//p' | grep -F -- "$name")
     filter=(--nocapture --exact "${chosen[@]:-none}")
     ;;
 esac
-dist/lab run "${cargo_test[@]}" --tests -- --ignored --test-threads=1 "${filter[@]}" |
-    tee "$results/lab" || status=1
+if [ "$set" != unit ]; then
+    dist/lab run "${cargo_test[@]}" "${targets[@]}" -- --ignored --test-threads=1 "${filter[@]}" |
+        tee "$results/lab" || status=1
+fi
 
 count() {
     sed -nE "s/^test result:.* ([0-9]+) $2;.*/\1/p" "$results/$1" | awk '{ sum += $1 } END { print sum + 0 }'
@@ -36,9 +47,9 @@ count() {
 passed=$(($(count unit passed) + $(count lab passed)))
 failed=$(($(count unit failed) + $(count lab failed)))
 skipped=0
-if [ "$set" = all ]; then
+if [[ $set = all || $set = unit ]]; then
     skipped=$(($(count unit ignored) - $(count lab passed) - $(count lab failed)))
-    echo "The skipped tests belong to make test-slow, make soak and make test-peers."
+    echo "The skipped tests need the lab or have targets of their own; \`make help\` lists them."
 fi
 echo "$passed passed, $failed failed, $skipped skipped"
 [ "$status" = 0 ] && [ "$passed" != 0 ]

@@ -10,15 +10,10 @@ pub(crate) fn deploy(path: &str) -> String {
     quote(&checkout().join("deploy").join(path).to_string_lossy())
 }
 
-/// Makes the images from `dist/bin` and imports these. The nodes lose the lab's own copies of the
+/// Makes the images of the programs under test and imports these. The nodes lose the lab's own copies of the
 /// plugins, so that only an installer can supply them.
 pub(crate) fn import(lab: &Lab, images: &[&str]) {
-    let make = format!(
-        "{} {} \"$LAB_RUN/share/scratch\" amd64",
-        deploy("image.sh"),
-        deploy("../dist/bin")
-    );
-    lab.control().sh(&make);
+    lab.control().sh(r#"bash "$LAB_SCRIPTS/images.sh""#);
     lab.on_each_node(|node| {
         for image in images {
             node.import_image(&format!("/lab/scratch/{image}-amd64.tar"));

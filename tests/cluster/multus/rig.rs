@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ferrule_lab::{Host, IMAGE, Lab, checkout, quote};
+use ferrule_lab::{Host, IMAGE, Lab, binaries, quote};
 use serde_json::{Value, json};
 
 pub(crate) const NETWORKS: &str = "k8s.v1.cni.cncf.io/networks";
@@ -23,7 +23,7 @@ pub(crate) struct Rig {
 impl Rig {
     /// On the control host, with the scripted plugin as the cluster network.
     pub(crate) fn native(lab: &Lab) -> Self {
-        let binary = checkout().join("dist/bin/multus").display().to_string();
+        let binary = binaries().join("multus").display().to_string();
         Self::new(lab, lab.control(), "/run/work", binary, &lab.share().display().to_string())
     }
 

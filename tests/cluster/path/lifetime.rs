@@ -1,27 +1,27 @@
-//! A lab of this test's own, interrupted while a node boots.
+//! Labs of these tests' own, which are interrupted or made to hang while a node boots.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::process::{Child, Command};
 
-use ferrule_lab::{Lab, checkout, wait_for};
+use ferrule_lab::{Lab, checkout, quote, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
 
-#[test]
-#[ignore = "needs the lab: make test"]
-fn an_interrupted_lab_leaves_no_process_link_or_mount() {
-    // Held so that no other test competes, and for the cache that it has filled.
-    let lab = Lab::api();
-    let filled = lab.share().join("../..").canonicalize().unwrap();
-    let surroundings = || {
-        let links = fs::read_dir("/sys/class/net").unwrap().map(|link| link.unwrap().file_name());
-        (links.collect::<Vec<_>>(), fs::read_to_string("/proc/self/mountinfo").unwrap())
-    };
-    let before = surroundings();
+/// `lab demo`, with a cache of its own that borrows the parts of the tests' one.
+struct Demo<'a> {
+    lab: &'a Lab,
+    cache: TempDir,
+    process: Child,
+}
 
-    for signal in [Signal::INT, Signal::KILL] {
-        let cache = tempfile::tempdir_in(env::temp_dir()).unwrap();
+impl<'a> Demo<'a> {
+    /// `lab` is held so that no other test competes.
+    fn start(lab: &'a Lab) -> Self {
+        let filled = lab.share().join("../..").canonicalize().unwrap();
+        let cache = tempfile::tempdir().unwrap();
         for part in ["tools", "kubernetes", "guest"] {
             for name in [part.to_owned(), format!("{part}.recipe")] {
                 symlink(filled.join(&name), cache.path().join(&name)).unwrap();
@@ -29,31 +29,85 @@ fn an_interrupted_lab_leaves_no_process_link_or_mount() {
         }
         fs::write(cache.path().join(".ferrule-lab"), "").unwrap();
         let _ = fs::copy(filled.join("accelerator"), cache.path().join("accelerator"));
+        let output = File::create(cache.path().join("output")).unwrap();
         // A shell that starts a background job has it ignore SIGINT, and children inherit that.
-        let mut demo = Command::new("env")
+        let process = Command::new("env")
             .args(["--default-signal=INT"])
             .arg(checkout().join("dist/lab"))
             .arg("demo")
             .env("FERRULE_CACHE", cache.path())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output)
             .spawn()
             .unwrap();
-        let has = |program| processes_of(cache.path()).iter().any(|line| line.contains(program));
+        Self { lab, cache, process }
+    }
+
+    fn output(&self) -> String {
+        fs::read_to_string(self.cache.path().join("output")).unwrap()
+    }
+
+    fn wait_for_its_end(&mut self) {
+        assert!(!self.process.wait().unwrap().success());
+        wait_for("the lab's processes to end", || {
+            processes_of(self.cache.path()).is_empty().then_some(())
+        });
+        // Root made some of its files.
+        let cache = quote(&self.cache.path().to_string_lossy());
+        self.lab.control().sh(&format!("cd {cache}; rm -rf run failures"));
+    }
+}
+
+#[test]
+#[ignore = "needs the lab: make test"]
+fn an_interrupted_lab_leaves_no_process_link_or_mount() {
+    let lab = Lab::api();
+    let surroundings = || {
+        let links = fs::read_dir("/sys/class/net").unwrap().map(|link| link.unwrap().file_name());
+        (links.collect::<Vec<_>>(), fs::read_to_string("/proc/self/mountinfo").unwrap())
+    };
+    let before = surroundings();
+
+    for signal in [Signal::INT, Signal::KILL] {
+        let mut demo = Demo::start(&lab);
+        let has = |program| processes_of(demo.cache.path()).iter().any(|it| it.contains(program));
         wait_for("QEMU and the API server", || {
             (has("qemu-system") && has("kube-apiserver")).then_some(())
         });
-
-        kill_process(Pid::from_child(&demo), signal).unwrap();
-        assert!(!demo.wait().unwrap().success());
-        wait_for("the lab's processes to end", || {
-            processes_of(cache.path()).is_empty().then_some(())
-        });
+        kill_process(Pid::from_child(&demo.process), signal).unwrap();
+        demo.wait_for_its_end();
         assert_eq!(surroundings(), before);
-        // Root made some of its files.
-        lab.control()
-            .sh(&format!("rm -r {}/run", ferrule_lab::quote(&cache.path().to_string_lossy())));
     }
+}
+
+/// No real hang can be ordered, so the test writes what the kernel would.
+#[test]
+#[ignore = "needs the lab: make test"]
+fn a_node_that_hangs_is_booted_again_and_at_last_given_up_in_plain_words() {
+    let lab = Lab::api();
+    let mut demo = Demo::start(&lab);
+    wait_for("the demo to give up", || {
+        for node in ["node1", "node2"] {
+            let console = demo.cache.path().join(format!("run/logs/{node}-console.log"));
+            if let Ok(mut console) = File::options().append(true).open(console) {
+                writeln!(console, "\nrcu: Possible timer handling issue on cpu=1").unwrap();
+            }
+        }
+        demo.process.try_wait().unwrap()
+    });
+    let output = demo.output();
+    assert_eq!(output.matches("node1 hung, for its console says").count(), 2, "{output}");
+    for part in [
+        "FAILED while waiting for node1 to boot.\nnode1 hung at each of 3 boots",
+        "The end of node1's console log:",
+        "    rcu: Possible timer handling issue",
+        "The whole logs are in",
+        "What to try:",
+    ] {
+        assert!(output.contains(part), "no {part:?} in {output}");
+    }
+    assert!(!output.contains("panic") && !output.contains("BACKTRACE"), "{output}");
+    demo.wait_for_its_end();
 }
 
 #[test]

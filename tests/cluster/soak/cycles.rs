@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ferrule_lab::{Lab, checkout};
+use ferrule_lab::{Lab, binaries};
 use serde_json::json;
 
 const STATE: &str = ". /lab/guest/cards.sh; card_state";
@@ -13,7 +13,7 @@ pub(crate) fn run(cycles: u64) {
     let lab = Lab::vm();
     let node = lab.node();
     let before = node.sh(STATE);
-    let load = lab.send(&checkout().join("dist/load"));
+    let load = lab.send(&binaries().join("load"));
     node.sh(&format!(
         "cp {load} /tmp/; mkdir -p /var/lib/cni; mount -t tmpfs -o size=2m state /var/lib/cni
          ip netns add bystander; ip address add 203.0.113.1/24 dev eth1"

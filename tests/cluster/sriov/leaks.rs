@@ -128,7 +128,7 @@ fn clashing_names_and_altnames_block_neither_add_nor_del() {
     }
     pod.ifname = "net1".into();
     pod.add();
-    assert_eq!(pod.link()["altnames"], json!(["a-long-predictable-name"]));
+    assert_eq!(pod.link()["altnames"], json!(["enp1s0v3", "a-long-predictable-name"]));
     pod.ip("link property add dev net1 altname pf1");
     pod.del();
     rig.assert_clean("DEL");
@@ -136,7 +136,7 @@ fn clashing_names_and_altnames_block_neither_add_nor_del() {
     pod.add();
     rig.sh("ip link add pf0v3 type bridge; ip link add net1 type bridge");
     pod.del();
-    let name = rig.sh(&format!("ls /sys/bus/pci/devices/{}/net", rig.vf(3)));
+    let name = rig.sh(&format!("udevadm settle; ls /sys/bus/pci/devices/{}/net", rig.vf(3)));
     assert!(name.starts_with("dev"), "{name}");
     rig.sh(&format!(
         "ip link delete pf0v3; ip link delete net1; ip link set {name} name pf0v3
@@ -158,8 +158,11 @@ fn a_torn_record_or_lease_never_blocks_del() {
         pod.add();
         rig.sh(&format!("truncate --size {size} {RECORDS}/a-net1"));
         pod.del();
-        // Only the record knew the name.
-        rig.sh(&format!("ip link set $(ls /sys/bus/pci/devices/{}/net) name pf0v4", rig.vf(4)));
+        // Only the record and udev knew the name, and DEL may come after udev.
+        rig.sh(&format!(
+            "udevadm settle; ip link set $(ls /sys/bus/pci/devices/{}/net) name pf0v4",
+            rig.vf(4)
+        ));
         rig.assert_clean(&format!("DEL with a record of {size} bytes"));
     }
 }

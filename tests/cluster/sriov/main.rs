@@ -10,3 +10,4 @@ mod peers;
 mod reclaim;
 mod rig;
 mod slow;
+mod udev;

@@ -79,7 +79,7 @@ fn a_record_of_an_earlier_boot_frees_its_address_and_touches_no_hardware() {
     assert_eq!(rig.leases(), [""; 0]);
     assert_eq!(rig.port(0)["vlan_list"][0]["vlan"], 90);
     new.del();
-    rig.sh("ip link set net1 name pf0v0; ip link set pf0 vf 0 vlan 0");
+    rig.sh("udevadm settle; ip link set pf0 vf 0 vlan 0");
     rig.assert_clean("the sweep");
 }
 

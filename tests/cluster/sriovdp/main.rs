@@ -2,6 +2,7 @@
 
 mod containers;
 mod following;
+mod matrix;
 mod peers;
 mod slow;
 mod uplink;

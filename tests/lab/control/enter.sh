@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
 # PID 1 of the lab's namespaces. When it ends, the kernel ends every lab process and frees every link and mount.
-# Usage: enter.sh CACHE OWNER_UID [--until-eof]
+# Usage: enter.sh CACHE SETUP OWNER_UID [--until-eof]
 set -euo pipefail
-export FERRULE_CACHE=$1
+export FERRULE_CACHE=$1 LAB_SETUP=$2
 export LAB_RUN=$1/run LAB_SCRIPTS=${0%/*}
-export PATH=$1/kubernetes/bin:$1/tools/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# shellcheck source=tests/lab/setup.sh
+. "$LAB_SCRIPTS/../setup.sh"
+ln -s "../$kubernetes_part/bin" "$LAB_RUN/bin"
+export PATH=$LAB_RUN/bin:$1/$tools_part/bin:/usr/sbin:/usr/bin:/sbin:/bin
 export KUBECONFIG=$LAB_RUN/share/pki/admin.kubeconfig HOME=/run/lab
 
 mount -t sysfs sysfs /sys
@@ -35,5 +38,5 @@ done | ip -batch -
 
 bash "$LAB_SCRIPTS/pki.sh" "$LAB_RUN/share/pki"
 # Not exec: this shell stays to reap orphans.
-"$LAB_RUN/share/lab" serve --owner "${@:2}"
+"$LAB_RUN/lab" serve --owner "${@:3}"
 exit

@@ -14,7 +14,10 @@ mkdir -p /run/lab
 printf 'NODE_NUMBER=%s\nNODE_IP=192.0.2.1%s\n' "$number" "$number" >/run/lab/node.env
 cp --update /lab/lab /opt/lab/lab
 
+# The lab takes a silent console for a hung node.
+echo "loading the drivers"
 modprobe virtio_net
 if [ -e /etc/lab-no-vfs ]; then power_cards bare; else power_cards vfs; fi
 card_state >/run/lab/cards
+echo "starting the network"
 bash /lab/guest/network.sh

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Kubernetes and Helm: from PATH, else from conda-forge, else from their makers' releases.
 out=$1
-kubernetes_version=1.34.3
+# shellcheck source=tests/lab/setup.sh
+. "$3/../setup.sh"
+kubernetes_version=${kubernetes:-$usual_kubernetes}
 helm_version=3.19.0
 programs=(kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm)
 
@@ -18,7 +20,8 @@ copy_from() {
 }
 
 mkdir "$out/bin"
-if type -P "${programs[@]}"; then
+# Whatever PATH has will do, unless a setup asks for a version.
+if [ "$kubernetes_part" = kubernetes ] && type -P "${programs[@]}"; then
     copy_from "$PATH"
 elif type -P micromamba; then
     micromamba create --yes --root-prefix "$out/mamba" --prefix "$out/mamba/env" \

@@ -3,45 +3,34 @@
 # With $2, only that part is built.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
+# shellcheck source=tests/lab/setup.sh
+. "$here/../setup.sh"
 mkdir -p "$1"
 cache=$(readlink -f "$1") only=${2:-}
+report_every=15
 
 # Root removes these folders at will, so they must never be someone else's.
 if [ ! -e "$cache/.ferrule-lab" ]; then
-    for part in tools kubernetes guest run; do
-        [ -e "$cache/$part" ] || continue
-        echo "lab: $cache/$part is not the lab's; set FERRULE_CACHE to a new folder" >&2
+    for part in "$cache"/{tools,kubernetes,guest,run}*; do
+        [ -e "$part" ] || continue
+        echo "lab: $part is not the lab's; set FERRULE_CACHE to a new folder" >&2
         exit 1
     done
     touch "$cache/.ferrule-lab"
 fi
 
-# Prints the fingerprint of the files that a part is made from.
+# Prints the fingerprint of what a part is made from.
 recipe() {
-    local inputs=("$1.sh")
+    local inputs=("$1.sh" ../setups/default.sh)
     [ "$1" != guest ] || inputs+=(init overlay kubernetes.sh)
-    (cd "$here" && find "${inputs[@]}" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
+    {
+        find "${inputs[@]}" -type f -print0 | LC_ALL=C sort -z | xargs -0 cat
+        [ "$1" != guest ] || cat "../setups/$setup.sh"
+    } | sha256sum
 }
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=http_proxy,https_proxy,no_proxy "$@"; fi
-}
-
-# Runs a part's script unless the cache holds its result. $3... is a wrapper for the script.
-build() {
-    local part=$1 what=$2 log=$cache/$1.log
-    shift 2
-    [ "${only:-$part}" = "$part" ] || return 0
-    [ "$(cat "$cache/$part.recipe" 2>/dev/null)" != "$(recipe "$part")" ] || return 0
-    echo "lab: fetching $what into $cache/$part (log: $log)"
-    as_root rm -rf --one-file-system "$cache/$part" "$cache/$part.recipe"
-    mkdir "$cache/$part"
-    if ! "$@" bash -euo pipefail "$here/$part.sh" "$cache/$part" "$cache" "$here" >"$log" 2>&1; then
-        tail -n 20 "$log" >&2
-        echo "lab: could not build '$part'; the full log is $log" >&2
-        exit 1
-    fi
-    recipe "$part" >"$cache/$part.recipe"
 }
 
 # Private mounts and PIDs: an interrupted bootstrap leaves neither behind.
@@ -49,8 +38,33 @@ contained() {
     as_root unshare --mount --pid --fork --kill-child --mount-proc "$@"
 }
 
+# build SCRIPT FOLDER WHAT [WRAPPER]: runs a part's script unless the cache holds its result.
+build() {
+    local script=$1 out=$cache/$2 what=$3 start=$SECONDS job
+    shift 3
+    [ "${only:-$script}" = "$script" ] || return 0
+    [ "$(cat "$out.recipe" 2>/dev/null)" != "$(recipe "$script")" ] || return 0
+    echo "lab: fetching $what into $out"
+    as_root rm -rf --one-file-system "$out" "$out.recipe"
+    mkdir "$out"
+    "$@" env LAB_SETUP="$setup" bash -euo pipefail "$here/$script.sh" "$out" "$cache" "$here" >"$out.log" 2>&1 &
+    job=$!
+    until timeout $report_every tail --pid=$job --sleep-interval=0.2 --follow /dev/null; do
+        echo "lab: $what, after $((SECONDS - start)) s: $(tail -n 1 "$out.log" | cut -c -70)"
+    done
+    if ! wait $job; then
+        echo "lab: could not fetch $what. The end of $out.log:"
+        tail -n 20 "$out.log" | sed 's/^/    /'
+        echo "Check the network, any proxy and the free space in $cache, then run the command again."
+        exit 1
+    fi >&2
+    recipe "$script" >"$out.recipe"
+    echo "lab: fetched $what in $((SECONDS - start)) s"
+}
+
+cd "$here"
 exec 9>"$cache/provision.lock"
 flock 9
-build tools "QEMU and etcd from Debian 13" contained
-build kubernetes "Kubernetes and Helm"
-build guest "the nodes' disk: Debian 13, containerd and the CNI plugins" contained
+build kubernetes "$kubernetes_part" "Kubernetes and Helm"
+build guest "$guest_part" "the nodes' disk" contained
+build tools "$tools_part" "QEMU and etcd" contained

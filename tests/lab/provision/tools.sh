@@ -2,11 +2,17 @@
 # QEMU and etcd from Debian 13, runnable on any host through that tree's own loader.
 # Older QEMUs either lack the igb card or never give its VFs carrier.
 out=$1
-mmdebstrap --variant=extract --include=qemu-system-x86,etcd-server \
+# shellcheck source=tests/lab/setup.sh
+. "$3/../setup.sh"
+case $arch in
+amd64) package=qemu-system-x86 qemu=qemu-system-x86_64 ;;
+arm64) package=qemu-system-arm qemu=qemu-system-aarch64 ;;
+esac
+mmdebstrap --variant=extract --include="$package,etcd-server" \
     --keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie "$out/tree"
 
 mkdir "$out/bin"
-for program in qemu-system-x86_64 etcd; do
+for program in "$qemu" etcd; do
     cat >"$out/bin/$program" <<'SCRIPT'
 #!/bin/sh
 tree=${0%/*}/../tree

@@ -7,8 +7,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use clap::Parser;
 
+use crate::node::Node;
 use crate::supervisor::{self, Lifetime, as_root};
-use crate::{Node, agent, demo, lab, layout};
+use crate::{agent, demo, failure, lab, layout};
 
 /// Ferrule's virtual lab: two nodes with emulated SR-IOV cards, under a real Kubernetes.
 #[derive(Parser)]
@@ -24,11 +25,17 @@ enum Verb {
     },
     /// End the lab and everything in it
     Down,
-    /// Copy the binaries in dist/bin to the running nodes
+    /// Copy the binaries that were built last to the running nodes
     Push,
     /// Run kubectl against the lab
     #[command(disable_help_flag = true)]
     Kubectl {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Run helm against the lab
+    #[command(disable_help_flag = true)]
+    Helm {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
@@ -58,20 +65,25 @@ enum Verb {
 
 /// Runs the `lab` command.
 pub fn main() -> ExitCode {
-    Verb::parse().run().unwrap_or_else(|error| {
-        eprintln!("lab: {error:#}");
-        ExitCode::FAILURE
+    failure::plainly(|| {
+        Verb::parse().run().unwrap_or_else(|error| {
+            eprintln!("lab: {error:#}");
+            ExitCode::FAILURE
+        })
     })
 }
 
 impl Verb {
     fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Demo => return with_lab(|| Ok(demo::narrate(demo::run))),
+            Self::Demo => {
+                let _lab = TemporaryLab::start()?;
+                demo::run();
+            }
             Self::Up { empty } => {
                 start(Lifetime::Kept)?;
                 if !empty {
-                    return Ok(demo::narrate(demo::keep));
+                    demo::keep();
                 }
             }
             Self::Down => supervisor::stop()?,
@@ -83,12 +95,8 @@ impl Verb {
                 nodes.retain(Node::has_joined);
                 demo::refresh(&nodes);
             }
-            Self::Kubectl { arguments } => {
-                let mut command = inside()?;
-                command.arg(layout::cache().join("kubernetes/bin/kubectl")).arg("--kubeconfig");
-                command.arg(layout::share().join("pki/admin.kubeconfig")).args(arguments);
-                return Err(command.exec().into());
-            }
+            Self::Kubectl { arguments } => return run_client("kubectl", &arguments),
+            Self::Helm { arguments } => return run_client("helm", &arguments),
             Self::Shell { node, command: words } => {
                 let node = Node::all().into_iter().find(|known| known.name() == node);
                 let mut command = inside()?;
@@ -105,11 +113,11 @@ impl Verb {
                 return Err(command.args(words).exec().into());
             }
             Self::Run { program, arguments } => {
-                return with_lab(|| {
-                    let status = Command::new(&program).args(arguments).status();
-                    let status = status.with_context(|| format!("cannot run {program:?}"))?;
-                    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-                });
+                let _lab = TemporaryLab::start()?;
+                let status = Command::new(&program).args(arguments).status();
+                if !status.with_context(|| format!("cannot run {program:?}"))?.success() {
+                    return Ok(ExitCode::FAILURE);
+                }
             }
             Self::Serve { owner, until_eof } => supervisor::serve(owner, until_eof)?,
             Self::Agent => agent::serve_node()?,
@@ -125,14 +133,33 @@ fn start(lifetime: Lifetime) -> Result<bool> {
     supervisor::start(lifetime)
 }
 
-/// Does `work` with a lab up, and ends the lab unless it was up before.
-fn with_lab(work: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
-    let ours = start(Lifetime::ThisProcess)?;
-    let outcome = work();
-    if ours {
-        supervisor::stop()?;
+/// Has a lab up while it lives, and then ends it unless it was up before.
+struct TemporaryLab {
+    is_ours: bool,
+}
+
+impl TemporaryLab {
+    fn start() -> Result<Self> {
+        Ok(Self { is_ours: start(Lifetime::ThisProcess)? })
     }
-    outcome
+}
+
+impl Drop for TemporaryLab {
+    fn drop(&mut self) {
+        if self.is_ours
+            && let Err(error) = supervisor::stop()
+        {
+            eprintln!("lab: {error:#}");
+        }
+    }
+}
+
+/// Becomes `kubectl` or `helm`, as the cluster's administrator.
+fn run_client(program: &str, arguments: &[OsString]) -> Result<ExitCode> {
+    let mut command = inside()?;
+    command.arg(layout::run().join("bin").join(program)).arg("--kubeconfig");
+    command.arg(layout::share().join("pki/admin.kubeconfig")).args(arguments);
+    Err(command.exec().into())
 }
 
 /// The start of a command that runs on the lab's network, with the user's terminal.

@@ -1,12 +1,15 @@
 //! The demo: two pods on two nodes get a VF each, talk over it, and give it back.
 
-use std::process::ExitCode;
 use std::time::Instant;
-use std::{panic, thread};
 
 use serde_json::Value;
 
-use crate::{Host, Lab, Node, checkout, pod, quote};
+use crate::host::{Host, quote};
+use crate::kubernetes::{IMAGE, pod};
+use crate::lab::Lab;
+use crate::layout::checkout;
+use crate::node::Node;
+use crate::step::{self, awaiting};
 
 const POOL: &str = "intel.com/sriov";
 const NETWORK: &str = "vlan100";
@@ -14,7 +17,7 @@ const VLAN: u16 = 100;
 const PODS: [&str; 2] = ["left", "right"];
 
 /// Tells the steps of a story as they happen.
-pub(crate) struct Narrator(Instant);
+struct Narrator(Instant);
 
 impl Narrator {
     fn step(&self, text: &str) {
@@ -27,40 +30,33 @@ fn show(heading: &str, text: &str) {
     text.lines().for_each(|line| println!("    {line}"));
 }
 
-/// Runs a story, and turns a failed check into a message and an exit status.
-pub(crate) fn narrate(story: fn(&Narrator)) -> ExitCode {
-    panic::set_hook(Box::new(|failure| {
-        eprintln!("\nFAILED: {}", failure.payload_as_str().unwrap_or("no reason given"));
-    }));
-    match panic::catch_unwind(|| story(&Narrator(Instant::now()))) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(_) => ExitCode::FAILURE,
-    }
-}
-
 /// Sets the cluster up and leaves it to the user.
-pub(crate) fn keep(narrator: &Narrator) {
-    install(narrator);
+pub(crate) fn keep() {
+    let narrator = Narrator(Instant::now());
+    install(&narrator);
     narrator.step("The lab is up");
     show(
         "Next:",
         "dist/lab kubectl get nodes,nad   # any kubectl command
+dist/lab helm list -A            # any helm command
 dist/lab shell node1             # a root shell on a node
 make lab-push                    # fresh binaries, no reboot
 make lab-down",
     );
+    println!("  The nodes reach no registry. Give your own pods the image {IMAGE}.");
 }
 
 /// The whole demo.
-pub(crate) fn run(narrator: &Narrator) {
-    let lab = install(narrator);
+pub(crate) fn run() {
+    let narrator = Narrator(Instant::now());
+    let lab = install(&narrator);
     let before: Vec<_> = lab.nodes().iter().map(vf_state).collect();
 
     narrator.step("Starting one pod on each node; each asks for a VF");
     let pods = PODS.iter().zip(lab.nodes());
     let pods = pods.map(|(name, node)| pod(name, node, NETWORK, &[(POOL, 1)]));
     lab.apply(&pods.collect::<Vec<_>>());
-    lab.wait_ready(&PODS);
+    awaiting("the pods to be ready", || lab.wait_ready(&PODS));
     let status = PODS.map(|pod| lab.network_status(pod));
     for ((pod, node), status) in PODS.iter().zip(lab.nodes()).zip(&status) {
         inspect(&lab, pod, node, status);
@@ -81,7 +77,7 @@ pub(crate) fn run(narrator: &Narrator) {
     }
 
     narrator.step("Deleting the pods");
-    lab.delete_pods(&PODS);
+    awaiting("the pods to end", || lab.delete_pods(&PODS));
     for (node, before) in lab.nodes().iter().zip(&before) {
         assert_eq!(&vf_state(node), before, "{}'s VFs are not as they were", node.name());
         assert_eq!(leases(node), "", "{} still has leases", node.name());
@@ -99,13 +95,14 @@ fn install(narrator: &Narrator) -> Lab {
 
     narrator.step("Installing Ferrule by its Helm chart: one pool, and one network for all nodes");
     load_image(lab.nodes());
-    lab.control().sh(&format!(
+    let install = format!(
         "helm install ferrule {} --namespace kube-system --values {} --wait",
         in_checkout("deploy/chart"),
         in_checkout("deploy/examples/kernel-vf.yaml"),
-    ));
+    );
+    awaiting("Ferrule's pods to be ready", || lab.control().sh(&install));
     for node in lab.nodes() {
-        lab.wait_allocatable(node, POOL, 14);
+        awaiting("the VFs to be offered", || lab.wait_allocatable(node, POOL, 14));
         println!("  {} offers 14 of {POOL}", node.name());
     }
     lab
@@ -121,12 +118,10 @@ pub(crate) fn refresh(nodes: &[Node]) {
 }
 
 fn load_image(nodes: &[Node]) {
-    let (script, binaries) = (in_checkout("deploy/image.sh"), in_checkout("dist/bin"));
-    Host::control().sh(&format!(r#"{script} {binaries} "$LAB_RUN/share/scratch""#));
-    thread::scope(|scope| {
-        for node in nodes {
-            scope.spawn(|| node.import_image("/lab/scratch/ferrule-amd64.tar"));
-        }
+    Host::control().sh(r#"bash "$LAB_SCRIPTS/images.sh""#);
+    step::for_each(nodes, |node| {
+        let what = format!("{} to import Ferrule's image", node.name());
+        awaiting(&what, || node.import_image("/lab/scratch/ferrule-amd64.tar"));
     });
 }
 

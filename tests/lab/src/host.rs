@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::agent::{self, Job, Output, Request};
 use crate::layout;
-use crate::wait::{PATIENCE, poll, wait_limit};
+use crate::wait::{TIMEOUT, poll, wait_limit};
 
 /// A node, or the control host. Scripts run as root, under `bash -euo pipefail`.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ impl Host {
 
     /// The same host, for jobs whose processes outlive a test.
     pub(crate) fn for_upkeep(&self) -> Self {
-        Self { for_test: false, limit: PATIENCE, ..self.clone() }
+        Self { for_test: false, limit: wait_limit().max(TIMEOUT), ..self.clone() }
     }
 
     /// The same host with another time limit for each command.

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{Lab, Node, layout, quote};
+use crate::host::quote;
+use crate::lab::Lab;
+use crate::layout;
+use crate::node::Node;
 
 /// The image that every node has: a static busybox that sleeps.
 pub const IMAGE: &str = "lab.test/busybox:1";

@@ -2,14 +2,17 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{io, thread};
+use std::thread;
 
 use anyhow::{Context, Result};
 
 use crate::host::Host;
 use crate::node::Node;
+use crate::step::{self, awaiting};
 use crate::supervisor::{self, Lifetime};
-use crate::{layout, quote};
+use crate::{failure, layout};
+
+const PROGRAMS: [&str; 5] = ["ferrule", "hwtests", "multus", "sriov", "sriovdp"];
 
 /// The lab, held by one test. Machines boot when first needed and stay up for later tests.
 pub struct Lab {
@@ -27,9 +30,9 @@ impl Lab {
         if node.has_joined() {
             lab.remove_from_cluster(&node);
         }
-        node.power_on();
-        node.lend();
         lab.nodes.push(node);
+        lab.node().power_on();
+        lab.node().lend();
         lab
     }
 
@@ -45,24 +48,25 @@ impl Lab {
         let mut lab = Self::take_turn();
         let all = Node::all();
         let (members, others) = all.split_at(size);
-        thread::scope(|scope| {
-            for node in members {
-                scope.spawn(|| node.power_on());
-            }
-            lab.start_control_plane();
-        });
-        others.iter().for_each(|node| lab.remove_from_cluster(node));
         lab.nodes = members.to_vec();
-        lab.on_each_node(|node| {
-            node.lend();
-            node.join();
+        let start_nodes = || {
+            lab.on_each_node(|node| {
+                node.power_on();
+                node.lend();
+                node.join();
+            });
+        };
+        step::beside(start_nodes, || {
+            lab.start_control_plane();
+            others.iter().for_each(|node| lab.remove_from_cluster(node));
         });
         for node in members {
-            lab.control.until(&format!(
+            let is_ready = format!(
                 r#"kubectl get node {} -o json | jq -e '(.spec.taints | length) == 0
                    and any(.status.conditions[]; .type == "Ready" and .status == "True")'"#,
                 node.name()
-            ));
+            );
+            awaiting(&format!("{} to be ready", node.name()), || lab.control.until(&is_ready));
         }
         lab
     }
@@ -85,11 +89,7 @@ impl Lab {
 
     /// Runs `work` for all nodes at once.
     pub fn on_each_node(&self, work: impl Fn(&Node) + Sync) {
-        thread::scope(|scope| {
-            for node in &self.nodes {
-                scope.spawn(|| work(node));
-            }
-        });
+        step::for_each(&self.nodes, work);
     }
 
     /// The folder that nodes see as `/lab`. Its `scratch` is emptied for each test.
@@ -123,51 +123,25 @@ impl Lab {
             control.sh(r#"bash "$LAB_SCRIPTS/clear.sh""#);
             fs::remove_file(cluster_mark()).expect("the mark was just seen");
         }
-        thread::scope(|scope| {
-            for node in Node::all() {
-                scope.spawn(move || node.clean());
-            }
-        });
+        step::for_each(&Node::all(), Node::clean);
     }
 
     fn start_control_plane(&self) {
         fs::write(cluster_mark(), "").expect("the lab's folder is writable");
-        self.control.for_upkeep().sh(r#"bash "$LAB_SCRIPTS/plane.sh""#);
+        let control = self.control.for_upkeep();
+        awaiting("the control plane", || control.sh(r#"bash "$LAB_SCRIPTS/plane.sh""#));
     }
 
     fn remove_from_cluster(&self, node: &Node) {
         node.leave();
         self.control.sh(&format!("kubectl delete node {} --ignore-not-found", node.name()));
     }
-
-    /// Saves what explains a failure, since the next test wipes it.
-    fn keep_logs(&self) -> io::Result<PathBuf> {
-        let test = thread::current().name().unwrap_or("unnamed").replace("::", ".");
-        let folder = layout::cache().join("failures").join(test);
-        fs::create_dir_all(&folder)?;
-        let on_node = "journalctl --no-pager -n 3000; ip -d address; ip route; ip netns
-                       find /var/lib/cni /etc/cni -type f; tail -n 200 /var/log/pods/*/*/*.log";
-        let on_control = format!(
-            "cp \"$LAB_RUN\"/logs/* {}; kubectl --request-timeout 5s describe pods -A",
-            quote(&folder.to_string_lossy())
-        );
-        let nodes = self.nodes.iter().map(|node| (&**node, on_node));
-        for (host, script) in nodes.chain([(&self.control, &*on_control)]) {
-            if let Ok(output) = host.submit(&format!("set +e; {script}"), "") {
-                fs::write(folder.join(format!("{}.txt", host.name())), output.stdout)?;
-            }
-        }
-        Ok(folder)
-    }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
         if thread::panicking() {
-            match self.keep_logs() {
-                Ok(folder) => eprintln!("lab: logs are in {}", folder.display()),
-                Err(error) => eprintln!("lab: cannot keep the logs: {error}"),
-            }
+            failure::explain(&self.nodes);
         }
     }
 }
@@ -192,22 +166,23 @@ fn prepare() -> Result<File> {
     Ok(turn)
 }
 
-/// Brings the shared folder up to date with `dist/bin` and the nodes' scripts.
+/// Brings the shared folder up to date with the programs under test and the nodes' scripts.
 pub(crate) fn share_binaries() -> Result<()> {
-    mirror(&layout::sources().join("guest"), &layout::share().join("guest"))?;
-    mirror(&layout::checkout().join("dist/bin"), &layout::share().join("bin"))
-        .context("cannot share dist/bin; `make dist` builds it")
+    for script in fs::read_dir(layout::sources().join("guest"))? {
+        mirror(&script?.path(), "guest")?;
+    }
+    // `make demo` builds only what it runs.
+    let programs = PROGRAMS.iter().map(|name| layout::binaries().join(name));
+    programs.filter(|program| program.exists()).try_for_each(|program| mirror(&program, "bin"))
 }
 
-fn mirror(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let copy = to.join(entry.file_name());
-        // An untouched copy keeps its time, by which the nodes know to skip it.
-        if fs::read(&copy).ok() != Some(fs::read(entry.path())?) {
-            fs::copy(entry.path(), &copy)?;
-        }
+fn mirror(file: &Path, folder: &str) -> Result<()> {
+    let folder = layout::share().join(folder);
+    fs::create_dir_all(&folder)?;
+    let copy = folder.join(file.file_name().context("a file has a name")?);
+    // An untouched copy keeps its time, by which the nodes know to skip it.
+    if fs::read(&copy).ok() != Some(fs::read(file)?) {
+        fs::copy(file, &copy).with_context(|| format!("cannot share {}", file.display()))?;
     }
     Ok(())
 }

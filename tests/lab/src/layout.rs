@@ -13,6 +13,16 @@ pub fn checkout() -> &'static Path {
     sources().ancestors().nth(2).expect("the lab lies two folders below the root")
 }
 
+/// The folder of the programs under test: those that `make` built last, in whichever profile.
+pub fn binaries() -> PathBuf {
+    checkout().join("dist/lab-bin")
+}
+
+/// The file in `setups/` that says what the nodes run.
+pub(crate) fn setup() -> String {
+    env::var("LAB_SETUP").ok().filter(|name| !name.is_empty()).unwrap_or("default".into())
+}
+
 /// The folder of Go binaries that `PEERS` names.
 pub fn peers() -> PathBuf {
     env::var_os("PEERS").expect("set PEERS to a folder of the Go programs").into()
@@ -36,6 +46,11 @@ pub(crate) fn run() -> PathBuf {
 /// The folder that every node mounts at `/lab`.
 pub(crate) fn share() -> PathBuf {
     run().join("share")
+}
+
+/// The running lab's consoles and the control plane's logs.
+pub(crate) fn logs() -> PathBuf {
+    run().join("logs")
 }
 
 /// Where the supervisor listens.

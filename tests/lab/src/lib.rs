@@ -5,12 +5,15 @@
 
 mod agent;
 mod cli;
+mod console;
 mod demo;
+mod failure;
 mod host;
 mod kubernetes;
 mod lab;
 mod layout;
 mod node;
+mod step;
 mod supervisor;
 mod wait;
 
@@ -19,6 +22,6 @@ pub use cli::main;
 pub use host::{Host, quote};
 pub use kubernetes::{IMAGE, nad, pod};
 pub use lab::Lab;
-pub use layout::{checkout, peers};
+pub use layout::{binaries, checkout, peers};
 pub use node::Node;
 pub use wait::wait_for;

@@ -3,15 +3,19 @@
 use std::fs;
 use std::net::Ipv4Addr;
 use std::ops::Deref;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
+use crate::console::Console;
 use crate::host::{Host, quote};
-use crate::wait::{PATIENCE, poll};
+use crate::step::awaiting;
+use crate::wait::{TIMEOUT, poll, wait_limit};
 use crate::{agent, layout};
 
 /// How long a kubelet may take to remove deleted pods before its node is replaced.
 const DRAIN_LIMIT: Duration = Duration::from_secs(60);
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
+const BOOTS: u8 = 3;
 
 /// A node: Debian 13 with `eth0` to the cluster, and on one shared wire the plain NIC `eth1`, the PFs
 /// `pf0` and `pf1`, and their VFs `pf0v0` to `pf1v6`.
@@ -59,7 +63,9 @@ impl Node {
 
     /// Imports an image archive that the node can read into the kubelet's containerd.
     pub fn import_image(&self, archive: &str) {
-        self.sh(&format!("ctr --namespace k8s.io images import {}", quote(archive)));
+        // The shared folder is slow in small reads, and ctr's own are small.
+        let read = format!("dd bs=4M status=none if={}", quote(archive));
+        self.sh(&format!("{read} | ctr --namespace k8s.io images import -"));
     }
 
     /// Resets the machine with no shutdown, and returns when it answers again. The disk is kept.
@@ -68,11 +74,11 @@ impl Node {
         let before = self.sh(boot_id);
         // The delay lets the reply leave first.
         self.sh("sync; (sleep 0.5; echo b >/proc/sysrq-trigger) &");
-        let rebooted = poll(PATIENCE, || {
+        let rebooted = poll(TIMEOUT, || {
             let now = self.within(PROBE_LIMIT).submit(boot_id, "").ok()?;
             (now.ok() && now.stdout.trim() != before).then_some(())
         });
-        assert!(rebooted.is_some(), "{} did not reboot within {PATIENCE:?}", self.name());
+        assert!(rebooted.is_some(), "{} did not reboot within {TIMEOUT:?}", self.name());
     }
 
     /// Has the next test boot this node afresh. Call it before changing what a reset does not undo.
@@ -81,7 +87,7 @@ impl Node {
     }
 
     /// A file whose presence records a fact about this node between test processes.
-    fn mark(&self, fact: &str) -> std::path::PathBuf {
+    fn mark(&self, fact: &str) -> PathBuf {
         layout::run().join(format!("{}.{fact}", self.name()))
     }
 
@@ -89,20 +95,40 @@ impl Node {
         Host::control().run(&format!("kill -0 $(</run/lab/{}.pid)", self.name())).ok()
     }
 
-    /// Boots the node unless it is on.
+    /// The log of the node's `console`, or of its `qemu`.
+    pub(crate) fn log(&self, source: &str) -> PathBuf {
+        layout::logs().join(format!("{}-{source}.log", self.name()))
+    }
+
+    /// Boots the node unless it is on, and again if it hangs.
     pub(crate) fn power_on(&self) {
         if self.is_on() {
             return;
         }
+        awaiting(&format!("{} to boot", self.name()), || {
+            for attempt in 1.. {
+                let Err(sign) = self.boot() else { break };
+                self.power_off();
+                assert!(attempt < BOOTS, "{} hung at each of {BOOTS} boots: {sign}", self.name());
+                eprintln!("lab: {} hung, for {sign}; booting it again", self.name());
+            }
+            self.upkeep("reset.sh");
+        });
+    }
+
+    /// Returns when the node answers, or with what shows that it has hung.
+    fn boot(&self) -> Result<(), String> {
         let control = Host::control().for_upkeep();
         let accelerator = control.sh(&format!(r#"bash "$LAB_SCRIPTS/machine.sh" {}"#, self.number));
         eprintln!("lab: booting {} ({accelerator})", self.name());
-        let booted = poll(PATIENCE, || {
-            assert!(self.is_on(), "QEMU ended; see {}", layout::run().join("logs").display());
-            self.submit("true", "").ok()
+        let mut console = Console::watch(self.log("console"));
+        let limit = wait_limit().max(TIMEOUT);
+        let outcome = poll(limit, || {
+            assert!(self.is_on(), "{}'s QEMU has ended", self.name());
+            let answers = self.within(PROBE_LIMIT).submit("true", "").is_ok();
+            if answers { Some(Ok(())) } else { console.hang(Instant::now()).map(Err) }
         });
-        assert!(booted.is_some(), "{} did not boot within {PATIENCE:?}", self.name());
-        self.upkeep("reset.sh");
+        outcome.unwrap_or_else(|| Err(format!("it has not answered in {} s", limit.as_secs())))
     }
 
     fn power_off(&self) {
@@ -144,7 +170,7 @@ impl Node {
     /// Starts the kubelet, also where a test has stopped it.
     pub(crate) fn join(&self) {
         fs::write(self.mark("joined"), "").expect("the lab's folder is writable");
-        self.upkeep("join.sh");
+        awaiting(&format!("{}'s containerd and kubelet", self.name()), || self.upkeep("join.sh"));
     }
 
     /// Stops the kubelet.

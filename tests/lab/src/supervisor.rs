@@ -15,7 +15,7 @@ use rustix::process::{Pid, geteuid};
 
 use crate::agent::{self, Request};
 use crate::layout;
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{TIMEOUT, poll};
 
 /// How long a lab stays up.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,30 +34,42 @@ pub(crate) fn running() -> Option<Pid> {
 
 /// Starts a lab unless one is up, and says whether it did.
 pub(crate) fn start(lifetime: Lifetime) -> Result<bool> {
+    let (run, setup) = (layout::run(), layout::setup());
     if running().is_some() {
+        let present = fs::read_to_string(run.join("setup"))?;
+        ensure!(present == setup, "a lab with the setup {present} is up; `make lab-down` ends it");
         return Ok(false);
     }
     let provision = layout::sources().join("provision/provision.sh");
     let status = Command::new("bash").arg(provision).arg(layout::cache()).status()?;
     ensure!(status.success(), "the lab's cache could not be filled");
 
-    let run = layout::run();
     let status = as_root("rm").args(["-rf", "--one-file-system"]).arg(&run).status()?;
     ensure!(status.success(), "cannot empty {}", run.display());
     // The socket gives a root shell, so only its owner may enter this folder.
     fs::DirBuilder::new().mode(0o700).create(&run)?;
-    fs::create_dir(run.join("logs"))?;
+    fs::write(run.join("setup"), setup)?;
+    fs::create_dir(layout::logs())?;
     fs::create_dir_all(layout::share().join("scratch"))?;
-    let agent = layout::checkout().join("dist/lab");
-    fs::copy(&agent, layout::share().join("lab"))
-        .with_context(|| format!("cannot copy {}; `make lab` builds it", agent.display()))?;
+    // The nodes' copy may be for another architecture.
+    for (program, copy) in [
+        (layout::checkout().join("dist/lab"), run.join("lab")),
+        (layout::binaries().join("lab"), layout::share().join("lab")),
+    ] {
+        fs::copy(&program, copy)
+            .with_context(|| format!("cannot copy {}; `make lab` builds it", program.display()))?;
+    }
 
-    let log = run.join("logs/supervisor.log");
+    let log = layout::logs().join("supervisor.log");
     let mut child = spawn(lifetime, &log)?;
     let failed = |child: &mut Child| matches!(child.try_wait(), Ok(Some(end)) if !end.success());
-    poll(PATIENCE, || (running().is_some() || failed(&mut child)).then_some(()));
+    poll(TIMEOUT, || (running().is_some() || failed(&mut child)).then_some(()));
     if running().is_none() {
-        bail!("the lab did not start: {}", fs::read_to_string(&log)?.trim());
+        bail!(
+            "its namespaces did not start; scripts/preflight.sh checks what they need. {} says:\n{}",
+            log.display(),
+            fs::read_to_string(&log)?.trim()
+        );
     }
     // The supervisor ends when this pipe closes, which the kernel sees to when this process ends.
     std::mem::forget(child.stdin.take());
@@ -72,6 +84,7 @@ fn spawn(lifetime: Lifetime, log: &Path) -> Result<Child> {
         .args(["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "bash"])
         .arg(layout::sources().join("control/enter.sh"))
         .arg(layout::cache())
+        .arg(layout::setup())
         .arg(geteuid().as_raw().to_string())
         .stdout(log.try_clone()?)
         .stderr(log);
@@ -90,7 +103,7 @@ pub(crate) fn stop() -> Result<()> {
     let init = status.lines().find_map(|line| line.strip_prefix("PPid:")).context("no parent")?;
     agent::send(UnixStream::connect(layout::socket())?, &Request::Stop)?;
     let init = Path::new("/proc").join(init.trim());
-    poll(PATIENCE, || (!init.exists()).then_some(())).context("the lab did not stop")
+    poll(TIMEOUT, || (!init.exists()).then_some(())).context("the lab did not stop")
 }
 
 /// The supervisor itself, inside the namespaces.

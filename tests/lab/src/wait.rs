@@ -4,14 +4,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// Generous, because an emulated node on a busy machine is slow.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(180);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// How long a test waits for something to come true: `LAB_WAIT` seconds, else [`PATIENCE`].
+/// How long a test waits for something to come true: `LAB_WAIT` seconds, else [`TIMEOUT`].
 pub(crate) fn wait_limit() -> Duration {
     let seconds = std::env::var("LAB_WAIT").ok();
     seconds
-        .map_or(PATIENCE, |text| Duration::from_secs(text.parse().expect("LAB_WAIT is in seconds")))
+        .map_or(TIMEOUT, |text| Duration::from_secs(text.parse().expect("LAB_WAIT is in seconds")))
 }
 
 /// Polls `probe` until it gives a value, and panics with `what` if that takes too long.

@@ -1,6 +1,6 @@
 //! A service account's token that expires and is rotated, against the real API server.
 
-use ferrule_lab::Lab;
+use ferrule_lab::{Lab, binaries, quote};
 use serde_json::json;
 
 use crate::release::{deploy, findings};
@@ -42,7 +42,7 @@ fn pods_start_again_once_an_expired_token_is_rotated() {
     control.sh_with(ROTATE, &control.sh(SHORT_TOKEN));
 
     let folders = "--cni-conf-dir /run/work/conf --cni-bin-dir /run/work/bin --sriov-state-dir /run/work/sriov";
-    let ferrule = deploy("../dist/bin/ferrule");
+    let ferrule = quote(&binaries().join("ferrule").to_string_lossy());
     let settings = json!({"cniDir": "/run/work/multus", "apiTimeout": 2});
     control.sh(&format!(
         "chmod +x /run/work/bin/primary
