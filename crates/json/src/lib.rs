@@ -28,9 +28,8 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 use serde_json::Value;
 
 pub use error::Error;
-pub use ferrule_files::read_up_to;
 pub use keys::{UnknownKey, get, remove, set};
-pub use text::{MAX_BYTES, MAX_DEPTH, Object, parse, parse_up_to};
+pub use text::{MAX_BYTES, MAX_DEPTH, Object, parse, parse_up_to, read_up_to};
 
 /// Reads a `T` from text of at most [`MAX_BYTES`], ignoring unknown keys.
 pub fn from_slice<T: DeserializeOwned>(text: &[u8]) -> Result<T, Error> {

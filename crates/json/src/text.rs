@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
+use std::io::{self, ErrorKind, Read};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -33,6 +34,14 @@ pub fn parse_up_to(text: &[u8], limit: usize) -> Result<Value, Error> {
         .deserialize(&mut parser)
         .and_then(|value| parser.end().map(|()| value))
         .map_err(|error| syntax_error(&error, &text))
+}
+
+/// Reads to the end, or fails with [`Error::TooLarge`] after `limit` bytes.
+pub fn read_up_to(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    ferrule_files::read_up_to(reader, limit).map_err(|error| match error.kind() {
+        kind @ ErrorKind::FileTooLarge => io::Error::new(kind, Error::TooLarge { limit }),
+        _ => error,
+    })
 }
 
 fn decode(bytes: &[u8], limit: usize) -> Result<Cow<'_, str>, Error> {

@@ -32,5 +32,7 @@ const _: () = {
 fn the_limits_keep_their_values() {
     assert_eq!((MAX_BYTES, MAX_DEPTH), (1usize << 20, 64usize));
     let error = ferrule_json::read_up_to(&b"abc"[..], 2).unwrap_err();
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    assert_eq!(cause, Some(&ferrule_json::Error::TooLarge { limit: 2 }));
     assert_eq!(error.to_string(), Error::TooLarge { limit: 2 }.to_string());
 }

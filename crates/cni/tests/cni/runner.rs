@@ -7,7 +7,7 @@ use ferrule_cni::{Args, Call, Code, Error, Network, Verb};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A folder of shell scripts, each of which runs in it.
 fn plugins(scripts: &[(&str, &str)]) -> TempDir {
@@ -39,7 +39,7 @@ async fn run(dir: &TempDir, timeout: Duration) -> Result<Vec<u8>, Error> {
 async fn until(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE);
+        assert!(start.elapsed() < TIMEOUT);
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
@@ -52,7 +52,7 @@ async fn a_failure_is_one_line_with_the_plugins_code() {
         ("kill -KILL $$", 999, "p ADD: signal: 9 (SIGKILL): no message"),
     ] {
         assert_eq!(
-            run(&plugins(&[("p", script)]), PATIENCE).await,
+            run(&plugins(&[("p", script)]), TIMEOUT).await,
             Err(Error::new(Code(code), message))
         );
     }
@@ -61,7 +61,7 @@ async fn a_failure_is_one_line_with_the_plugins_code() {
         hung,
         Err(Error::new(Code::TRY_AGAIN, "p ADD: no answer in 50ms, so it was killed"))
     );
-    let flood = run(&plugins(&[("p", "head -c 5000000 /dev/zero")]), PATIENCE).await.unwrap();
+    let flood = run(&plugins(&[("p", "head -c 5000000 /dev/zero")]), TIMEOUT).await.unwrap();
     assert_eq!(flood.len(), ferrule_json::MAX_BYTES + 1);
 }
 
@@ -70,7 +70,7 @@ async fn an_abandoned_plugins_descendants_die_and_a_finished_ones_live() {
     let dir = plugins(&[("p", "sleep 100 & echo $! >new; mv new child; wait")]);
     let child = dir.path().join("child");
     tokio::select! {
-        outcome = run(&dir, PATIENCE) => panic!("{outcome:?}"),
+        outcome = run(&dir, TIMEOUT) => panic!("{outcome:?}"),
         () = until(|| child.exists()) => {}
     }
     // A zombie has no descriptors.
@@ -79,7 +79,7 @@ async fn an_abandoned_plugins_descendants_die_and_a_finished_ones_live() {
 
     let daemon = "(for i in $(seq 6000); do [ -e go ] && break; sleep 0.01; done; touch alive) >/dev/null 2>&1 &";
     let dir = plugins(&[("p", daemon)]);
-    run(&dir, PATIENCE).await.unwrap();
+    run(&dir, TIMEOUT).await.unwrap();
     fs::write(dir.path().join("go"), "").unwrap();
     until(|| dir.path().join("alive").exists()).await;
 }
@@ -88,7 +88,7 @@ async fn an_abandoned_plugins_descendants_die_and_a_finished_ones_live() {
 async fn a_binary_that_is_being_installed_is_waited_for() {
     let dir = plugins(&[("p", "echo done")]);
     let writer = fs::File::options().append(true).open(dir.path().join("p")).unwrap();
-    let (output, ()) = tokio::join!(biased; run(&dir, PATIENCE), async { drop(writer) });
+    let (output, ()) = tokio::join!(biased; run(&dir, TIMEOUT), async { drop(writer) });
     assert_eq!(output.unwrap(), b"done\n");
 }
 
@@ -104,7 +104,7 @@ async fn a_list_chains_results_and_its_del_goes_on_after_a_failure() {
     let network = Network::from_json(&config).unwrap();
     assert_eq!(Network::from_json(&network.to_json()).unwrap().plugins, network.plugins);
     let capabilities = json!({"mac": "m", "ips": []}).as_object().unwrap().clone();
-    with_call(&dir, PATIENCE, async |call| {
+    with_call(&dir, TIMEOUT, async |call| {
         network.add(call, &capabilities).await.unwrap();
         network.gc(call, &[]).await.unwrap();
         network.status(call).await.unwrap();
@@ -138,6 +138,6 @@ async fn a_lists_del_says_try_again_if_any_of_its_plugins_does() {
         let network = Network::from_json(&list).unwrap();
         let del = async |call: &Call<'_>| network.del(call, &Default::default(), None).await;
         let message = format!("{} DEL: no; {} DEL: no", types[1], types[0]);
-        assert_eq!(with_call(&dir, PATIENCE, del).await, Err(Error::new(Code(code), message)));
+        assert_eq!(with_call(&dir, TIMEOUT, del).await, Err(Error::new(Code(code), message)));
     }
 }
