@@ -4,7 +4,7 @@
 set -euo pipefail
 profile=$1 cpu=$2
 shift 2
-target=${cpu/riscv64/riscv64gc}-unknown-linux-gnu
+target=${cpu/%riscv64/riscv64gc}-unknown-linux-gnu
 out=${CARGO_TARGET_DIR:-target}/$target/$profile
 export RUSTFLAGS='-C target-feature=+crt-static'
 options=()
@@ -29,7 +29,7 @@ find_std() {
 }
 
 if [ "$cpu" != "$(uname -m)" ]; then
-    [ "$cpu" != aarch64 ] || scripts/packages.sh arm64
+    [[ $cpu != aarch64 || -n ${LINKER:-} ]] || scripts/packages.sh arm64
     RUSTFLAGS+=" -C linker=${LINKER:-$cpu-linux-gnu-gcc}"
     find_std
 fi

@@ -23,7 +23,8 @@ fi
 free_kib=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo)
 limit=$(cat "/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)/memory.max" 2>/dev/null)
 [[ ! $limit =~ ^[0-9]+$ ]] || ((limit >> 10 > free_kib)) || free_kib=$((limit >> 10))
-((free_kib >> 20 >= memory_gib)) ||
+# A lab that is up has its memory already.
+grep -qsF "$(realpath -m "$cache")/run/lab" /proc/[0-9]*/cmdline || ((free_kib >> 20 >= memory_gib)) ||
     lack "$memory_gib GiB of free memory: it has $((free_kib >> 10)) MiB" "end other programs, or give the machine 8 GiB."
 
 # check_disk FOLDER VARIABLE
@@ -45,7 +46,8 @@ if ! "${as_root[@]}" true 2>/dev/null; then
 elif ! refusal=$("${as_root[@]}" unshare --net --pid --fork --mount-proc true 2>&1); then
     lack "network, mount and PID namespaces ($refusal)" "use a virtual machine, or start this container with --privileged."
 # In a namespace of its own, so that no link of this machine changes. The lab installs `ip` later if need be.
-elif ! refusal=$("${as_root[@]}" unshare --net sh -ec ': <>/dev/net/tun
+elif ! refusal=$("${as_root[@]}" unshare --net sh -ec 'test -c /dev/net/tun || { echo there is no /dev/net/tun; exit 1; }
+        : <>/dev/net/tun
         ! command -v ip >/dev/null || { ip tuntap add tap0 mode tap; ip link add br0 type bridge; }' 2>&1); then
     lack "tap devices or bridges ($refusal)" "run \`modprobe --all tun bridge\` as root; in a container, pass /dev/net/tun in."
 fi

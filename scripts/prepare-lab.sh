@@ -3,7 +3,8 @@
 set -euo pipefail
 
 scripts/packages.sh build image lab
-tests/lab/provision/provision.sh "$FERRULE_CACHE" &
+# A background job would ignore Ctrl-C.
+env --default-signal=INT tests/lab/provision/provision.sh "$FERRULE_CACHE" &
 fetch=$!
 status=0
 scripts/build.sh "$1" "$(uname -m)" "${@:2}" || status=$?

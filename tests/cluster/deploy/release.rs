@@ -13,7 +13,7 @@ pub(crate) fn deploy(path: &str) -> String {
 /// Makes the images of the programs under test and imports these. The nodes lose the lab's own copies of the
 /// plugins, so that only an installer can supply them.
 pub(crate) fn import(lab: &Lab, images: &[&str]) {
-    lab.control().sh(r#"bash "$LAB_SCRIPTS/images.sh""#);
+    lab.control().sh(&deploy("../tests/lab/control/images.sh"));
     lab.on_each_node(|node| {
         for image in images {
             node.import_image(&format!("/lab/scratch/{image}-amd64.tar"));

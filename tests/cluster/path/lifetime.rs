@@ -1,7 +1,6 @@
 //! Labs of these tests' own, which are interrupted or made to hang while a node boots.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Child, Command};
@@ -86,13 +85,13 @@ fn an_interrupted_lab_leaves_no_process_link_or_mount() {
 fn a_node_that_hangs_is_booted_again_and_at_last_given_up_in_plain_words() {
     let lab = Lab::api();
     let mut demo = Demo::start(&lab);
+    let consoles =
+        format!("{}/run/logs/*-console.log", quote(&demo.cache.path().to_string_lossy()));
     wait_for("the demo to give up", || {
-        for node in ["node1", "node2"] {
-            let console = demo.cache.path().join(format!("run/logs/{node}-console.log"));
-            if let Ok(mut console) = File::options().append(true).open(console) {
-                writeln!(console, "\nrcu: Possible timer handling issue on cpu=1").unwrap();
-            }
-        }
+        lab.control().sh(&format!(
+            r"shopt -s nullglob
+              printf '\nrcu: Possible timer handling issue on cpu=1\n' | tee --append {consoles}"
+        ));
         demo.process.try_wait().unwrap()
     });
     let output = demo.output();

@@ -36,7 +36,7 @@ fn each_lack_is_named_with_its_fix() {
         ("mount --bind meminfo /proc/meminfo", "free memory: it has 1024 MiB", "8 GiB"),
         ("mount -t tmpfs -o size=5M none cache", "cache: 5 MiB are free", "FERRULE_CACHE"),
         ("fake unshare 'echo not permitted; false'", "namespaces (not permitted)", "--privileged"),
-        ("mount -t tmpfs -o ro none /dev/net", "lacks tap devices", "modprobe"),
+        ("mount -t tmpfs none /dev/net", "lacks tap devices", "modprobe"),
     ] {
         let text = complaints(prepare);
         assert!(text.contains(lack) && text.contains(fix), "{prepare}: {text}");

@@ -36,7 +36,7 @@ fn a_vf_that_udev_has_yet_to_name_does_not_get_the_kernels_name_back() {
     rig.sh(&format!(
         "udevadm control --stop-exec-queue
          cd /sys/bus/pci/drivers/igbvf; echo {vf} >unbind; echo {vf} >bind; ls -d {vf}/net/eth*
-         (sleep 0.7; udevadm control --start-exec-queue) &
+         (sleep 3; udevadm control --start-exec-queue) &
          {}; wait",
         pod.script("ADD")
     ));

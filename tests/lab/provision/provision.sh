@@ -38,21 +38,28 @@ contained() {
     as_root unshare --mount --pid --fork --kill-child --mount-proc "$@"
 }
 
+# report WHAT LOG PID: shows the log's last line now and then, for as long as that process lives.
+report() {
+    SECONDS=0
+    while sleep $report_every >/dev/null 2>&1 && kill -0 "$3" 2>/dev/null; do
+        echo "lab: $1, after $SECONDS s: $(tail -n 1 "$2" | cut -c -70)"
+    done
+}
+
 # build SCRIPT FOLDER WHAT [WRAPPER]: runs a part's script unless the cache holds its result.
 build() {
-    local script=$1 out=$cache/$2 what=$3 start=$SECONDS job
+    local script=$1 out=$cache/$2 what=$3 start=$SECONDS status=0 reporter
     shift 3
     [ "${only:-$script}" = "$script" ] || return 0
     [ "$(cat "$out.recipe" 2>/dev/null)" != "$(recipe "$script")" ] || return 0
     echo "lab: fetching $what into $out"
     as_root rm -rf --one-file-system "$out" "$out.recipe"
     mkdir "$out"
-    "$@" env LAB_SETUP="$setup" bash -euo pipefail "$here/$script.sh" "$out" "$cache" "$here" >"$out.log" 2>&1 &
-    job=$!
-    until timeout $report_every tail --pid=$job --sleep-interval=0.2 --follow /dev/null; do
-        echo "lab: $what, after $((SECONDS - start)) s: $(tail -n 1 "$out.log" | cut -c -70)"
-    done
-    if ! wait $job; then
+    report "$what" "$out.log" $$ 9>&- &
+    reporter=$!
+    "$@" env LAB_SETUP="$setup" bash -euo pipefail "$here/$script.sh" "$out" "$cache" "$here" >"$out.log" 2>&1 || status=$?
+    kill $reporter
+    if [ $status != 0 ]; then
         echo "lab: could not fetch $what. The end of $out.log:"
         tail -n 20 "$out.log" | sed 's/^/    /'
         echo "Check the network, any proxy and the free space in $cache, then run the command again."
@@ -64,7 +71,7 @@ build() {
 
 cd "$here"
 exec 9>"$cache/provision.lock"
-flock 9
+flock --nonblock 9 || { echo "lab: waiting for another command that is filling $cache" && flock 9; }
 build kubernetes "$kubernetes_part" "Kubernetes and Helm"
 build guest "$guest_part" "the nodes' disk" contained
 build tools "$tools_part" "QEMU and etcd" contained

@@ -114,7 +114,11 @@ impl Verb {
             }
             Self::Run { program, arguments } => {
                 let _lab = TemporaryLab::start()?;
-                let status = Command::new(&program).args(arguments).status();
+                let status = Command::new(&program)
+                    .args(arguments)
+                    // The variable may be relative, and tests run in other folders.
+                    .env("FERRULE_CACHE", layout::cache())
+                    .status();
                 if !status.with_context(|| format!("cannot run {program:?}"))?.success() {
                     return Ok(ExitCode::FAILURE);
                 }

@@ -96,7 +96,7 @@ fn install(narrator: &Narrator) -> Lab {
     narrator.step("Installing Ferrule by its Helm chart: one pool, and one network for all nodes");
     load_image(lab.nodes());
     let install = format!(
-        "helm install ferrule {} --namespace kube-system --values {} --wait",
+        "helm install ferrule {} --namespace kube-system --values {} --wait --timeout 1h",
         in_checkout("deploy/chart"),
         in_checkout("deploy/examples/kernel-vf.yaml"),
     );
@@ -118,7 +118,7 @@ pub(crate) fn refresh(nodes: &[Node]) {
 }
 
 fn load_image(nodes: &[Node]) {
-    Host::control().sh(r#"bash "$LAB_SCRIPTS/images.sh""#);
+    Host::control().sh(&in_checkout("tests/lab/control/images.sh"));
     step::for_each(nodes, |node| {
         let what = format!("{} to import Ferrule's image", node.name());
         awaiting(&what, || node.import_image("/lab/scratch/ferrule-amd64.tar"));

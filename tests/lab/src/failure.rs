@@ -41,7 +41,7 @@ pub(crate) fn explain(nodes: &[Node]) {
     }
     eprintln!(
         "What to try: end other heavy work and run the command again. On a slow machine, LAB_WAIT=600 \
-         gives each step ten minutes. `make lab-up` and `dist/lab shell` let you look around."
+         gives each command and wait ten minutes. `make lab-up` and `dist/lab shell` let you look around."
     );
 }
 

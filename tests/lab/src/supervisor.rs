@@ -36,8 +36,8 @@ pub(crate) fn running() -> Option<Pid> {
 pub(crate) fn start(lifetime: Lifetime) -> Result<bool> {
     let (run, setup) = (layout::run(), layout::setup());
     if running().is_some() {
-        let present = fs::read_to_string(run.join("setup"))?;
-        ensure!(present == setup, "a lab with the setup {present} is up; `make lab-down` ends it");
+        let present = fs::read_to_string(run.join("setup")).unwrap_or_default();
+        ensure!(present == setup, "a lab with another setup is up; `make lab-down` ends it");
         return Ok(false);
     }
     let provision = layout::sources().join("provision/provision.sh");
@@ -48,14 +48,12 @@ pub(crate) fn start(lifetime: Lifetime) -> Result<bool> {
     ensure!(status.success(), "cannot empty {}", run.display());
     // The socket gives a root shell, so only its owner may enter this folder.
     fs::DirBuilder::new().mode(0o700).create(&run)?;
-    fs::write(run.join("setup"), setup)?;
+    fs::write(run.join("setup"), &setup)?;
     fs::create_dir(layout::logs())?;
     fs::create_dir_all(layout::share().join("scratch"))?;
-    // The nodes' copy may be for another architecture.
-    for (program, copy) in [
-        (layout::checkout().join("dist/lab"), run.join("lab")),
-        (layout::binaries().join("lab"), layout::share().join("lab")),
-    ] {
+    let native = layout::checkout().join("dist/lab");
+    let for_nodes = if setup == "arm64" { layout::binaries().join("lab") } else { native.clone() };
+    for (program, copy) in [(native, run.join("lab")), (for_nodes, layout::share().join("lab"))] {
         fs::copy(&program, copy)
             .with_context(|| format!("cannot copy {}; `make lab` builds it", program.display()))?;
     }
