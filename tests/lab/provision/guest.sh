@@ -19,7 +19,8 @@ packages=(
 # unpack SUITE FOLDER PACKAGES [SOURCE]
 unpack() {
     rm -rf --one-file-system "$2"
-    mmdebstrap --variant=extract --architectures="$arch" --keyring="$keyring" --include="$3" "$1" "$2" "${@:4}"
+    mmdebstrap --variant=extract --architectures="$arch" --keyring="$keyring" "${bootstrap_options[@]}" \
+        --include="$3" "$1" "$2" "${@:4}"
 }
 
 unpack "$suite" "$root" "${packages[*]} debian-archive-keyring"

@@ -8,5 +8,6 @@ kernel_suite=
 kubernetes=1.34.3
 # runc copies itself for each container, and the emulator must then translate it anew.
 oci_runtime=crun
+bootstrap_options=()
 extra_packages=()
 extra_services=()
