@@ -102,7 +102,8 @@ for module in virtio_pci virtio_blk crc32c_generic ext4 9pnet_virtio 9p; do
 done | awk '$1 == "insmod" && !seen[$2]++ { printf "%02d %s\n", n++, $2 }' |
     while read -r order module; do cp "$module" "$initramfs/modules/$order.ko"; done
 (cd "$initramfs" && find . | cpio --quiet --create --format=newc) >"$out/initramfs.cpio"
-install -m 644 "$root/boot/vmlinuz-$kernel" "$out/vmlinuz"
+# Debian keeps it in /boot, or since 14 beside the modules.
+find "$root/boot" "$root/usr/lib/modules" -name 'vmlinuz*' ! -name '*.unsigned' -type f -exec install -m 644 {} "$out/vmlinuz" \;
 
 image=$out/image
 if [ -n "$kubernetes" ]; then
