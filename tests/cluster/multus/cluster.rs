@@ -18,6 +18,10 @@ fn dual_stack(version: &str, bridge: &str, v4: &str, v6: &str) -> Value {
 #[ignore = "needs the lab: make test"]
 fn default_route_moves_each_family_where_it_is_asked() {
     let lab = Lab::cluster(1);
+    // udev would give each new veth another MAC, and the bridge plugin's CHECK insists on the first.
+    let keep_macs = "[Match]\nDriver=veth bridge\n[Link]\nMACAddressPolicy=none\n";
+    lab.node().write("/run/systemd/network/90-keep-macs.link", keep_macs);
+    lab.node().sh("udevadm control --reload");
     let primary = dual_stack("1.0.0", "first", "198.51.100.0/24", "2001:db8:1::/64");
     let rig = Rig::on_node(&lab).with(json!({"delegates": [primary]}));
     let ask = |name, gateways: Value| {

@@ -15,8 +15,8 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 
 const ON_NODE: &str = "ip -d address; ip route; ip netns; find /var/lib/cni /etc/cni -type f
                        tail -n 200 /var/log/pods/*/*/*.log; journalctl --no-pager -n 3000";
-const ON_CONTROL: &str = "kubectl --request-timeout 5s describe pods -A
-                          kubectl --request-timeout 5s events -A --types Warning";
+const ON_CONTROL: &str = r#"cp "$LAB_RUN"/logs/* .; kubectl --request-timeout 5s describe pods -A >pods.txt
+                            kubectl --request-timeout 5s events -A --types Warning"#;
 
 /// Runs a command of the lab. The helpers that it shares with the tests fail by panicking, which
 /// here becomes a plain message and an exit status.
@@ -50,11 +50,11 @@ fn save(nodes: &[Node], folder: &Path) -> io::Result<()> {
     let ask = |host: &Host, script: &str| {
         let output = host.within(ANSWER_LIMIT).submit(&format!("set +e; {script}"), "").ok()?;
         fs::write(folder.join(format!("{}.txt", host.name())), &output.stdout).ok()?;
-        Some(output.stdout)
+        Some(output)
     };
     for node in nodes {
         match ask(node, ON_NODE) {
-            Some(journal) => show_end(&format!("{}'s journal", node.name()), &journal),
+            Some(end) => show_end(&format!("{}'s journal", node.name()), &end.stdout),
             None => {
                 for log in ["console", "qemu"] {
                     let heading = format!("{}'s {log} log", node.name());
@@ -63,9 +63,9 @@ fn save(nodes: &[Node], folder: &Path) -> io::Result<()> {
             }
         }
     }
-    let copy = format!("cp \"$LAB_RUN\"/logs/* {}", quote(&folder.to_string_lossy()));
-    match ask(&Host::control(), &format!("{copy}; {ON_CONTROL}")) {
-        Some(events) if !events.is_empty() => show_end("the cluster's pods and warnings", &events),
+    let on_control = format!("cd {} && {{ {ON_CONTROL}; }}", quote(&folder.to_string_lossy()));
+    match ask(&Host::control(), &on_control) {
+        Some(end) if end.ok() => show_end("the cluster's warnings", &end.stdout),
         _ => {
             for log in ["kube-apiserver", "supervisor"] {
                 let text = console::read(&layout::logs().join(format!("{log}.log")));
