@@ -13,7 +13,7 @@ pub struct Crate {
     pub name: String,
     /// Its folder, from the workspace's root.
     pub dir: PathBuf,
-    /// The root files of its library and binaries, the library first.
+    /// The root files of its library and binaries, the library first and then `main.rs`.
     pub roots: Vec<PathBuf>,
     /// The packages that it depends on, other than for its tests.
     pub dependencies: Vec<String>,
@@ -60,10 +60,13 @@ pub fn crates() -> Vec<Crate> {
 fn member(package: Package, root: &Path) -> Crate {
     let targets = |kind| package.targets.iter().filter(move |target| target.kind == [kind]);
     let dependencies = package.dependencies.into_iter();
+    let mut roots: Vec<_> =
+        targets("lib").chain(targets("bin")).map(|it| it.src_path.clone()).collect();
+    roots.sort_by_key(|root| (!root.ends_with("lib.rs"), !root.ends_with("main.rs")));
     Crate {
         name: package.name,
         dir: package.manifest_path.strip_prefix(root).unwrap().with_file_name(""),
-        roots: targets("lib").chain(targets("bin")).map(|target| target.src_path.clone()).collect(),
+        roots,
         dependencies: dependencies
             .filter(|dependency| dependency.kind.as_deref() != Some("dev"))
             .map(|dependency| dependency.name)
