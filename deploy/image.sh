@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the four OCI image archives from static binaries. The same binaries give the same bytes.
+# Writes the five OCI image archives from static binaries. The same binaries give the same bytes.
 # Usage: image.sh BIN_DIR OUT_DIR [ARCH]
 # ARCH is in Rust's or OCI's spelling and defaults to this machine's. REGISTRY prefixes the images' names.
 # With COMPRESS=no the layers are plain and of any size, which the lab's emulated nodes import sooner.
@@ -11,7 +11,7 @@ bin=$1 out=$2 arch=${3:-$(uname -m)}
 registry=${REGISTRY:-localhost}
 version=$(sed -n 's/^appVersion: //p' "$here/chart/Chart.yaml")
 max_bytes=$((20 << 20))
-gzip=gzip
+gzip=gzip variable=
 [ "${COMPRESS:-yes}" != no ] || gzip=
 
 fail() {
@@ -57,7 +57,7 @@ blob() {
         '{mediaType: $type, digest: "sha256:\($hash)", size: $size}'
 }
 
-# image NAME ENTRYPOINT PART...   A part is a program, or LINK=TARGET.
+# [variable=NAME=VALUE] image NAME ENTRYPOINT PART...   A part is a program, or LINK=TARGET.
 image() {
     local name=$1 entrypoint=$2 layers=() part layout=$work/$1.oci archive=$out/$1-$arch.tar
     mkdir -p "$layout/blobs/sha256"
@@ -75,9 +75,10 @@ image() {
     layers+=("$name.links")
 
     for part in "${layers[@]}"; do digest "$work/layers/$part.tar"; done |
-        jq -Rnc --arg arch "$arch" --arg entrypoint "$entrypoint" --arg name "$name" --arg version "$version" '{
+        jq -Rnc --arg arch "$arch" --arg entrypoint "$entrypoint" --arg name "$name" --arg version "$version" \
+            --arg variable "$variable" '{
             architecture: $arch, os: "linux",
-            config: {Entrypoint: [$entrypoint], Env: ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], WorkingDir: "/", Labels: {
+            config: {Entrypoint: [$entrypoint], Env: ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", ($variable | select(. != ""))], WorkingDir: "/", Labels: {
                 "org.opencontainers.image.title": $name,
                 "org.opencontainers.image.version": $version,
                 "org.opencontainers.image.licenses": "Apache-2.0"}},
@@ -116,3 +117,5 @@ image ferrule-multus /thin_entrypoint ferrule multus \
     $upstream/multus=/usr/bin/multus $upstream/thin_entrypoint=/usr/bin/ferrule $upstream/install_multus=/usr/bin/ferrule
 image ferrule-sriov-cni /entrypoint.sh ferrule sriov /entrypoint.sh=/sriov_entrypoint /sriov_entrypoint=/usr/bin/ferrule
 image ferrule-sriov-device-plugin /entrypoint.sh sriovdp /entrypoint.sh=/usr/bin/sriovdp
+# sriov-network-operator owns the plugin's arguments and variables, and lets its user choose only the image.
+variable=FERRULE_FIXED_POOLS=true image ferrule-sriov-device-plugin-fixed /entrypoint.sh sriovdp /entrypoint.sh=/usr/bin/sriovdp

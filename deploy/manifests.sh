@@ -20,6 +20,7 @@ render() {
 }
 
 mkdir -p "$out"
-render ferrule.yaml --include-crds --no-hooks
+render ferrule.yaml --include-crds --no-hooks --set rbac.admissionPolicy=false
+render admission.yaml --set rbac.admissionPolicy=true --show-only templates/admission.yaml
 render flannel.yaml --set flannel.enabled=true --show-only templates/flannel.yaml
 render uninstall.yaml --show-only templates/uninstall.yaml

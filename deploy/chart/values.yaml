@@ -31,6 +31,9 @@ installer:
   primaryConfFile: ""
   # For probes, on the node's loopback address.
   port: 9471
+  # Lets the pod see the node's files and processes. Without it, `ferrule status`, `doctor` and
+  # `uninstall` must be run on the node, and only later CNI calls finish a DEL that failed.
+  hostPID: true
   # The limit also covers `kubectl exec ... ferrule doctor`.
   resources:
     requests: {cpu: 5m, memory: 8Mi}
@@ -53,6 +56,8 @@ hostPaths:
   # the runtime never sees that config, so no pod can start ahead of multus.
   primaryConf: ""
   kubelet: /var/lib/kubelet
+  # The kubelet keeps this folder here, whatever its --root-dir.
+  devicePlugins: /var/lib/kubelet/device-plugins
   multusState: /var/lib/cni/multus
   cdi: /var/run/cdi
   # The CNI plugins and flanneld have these built in. Change one only where the container runtime
@@ -61,6 +66,12 @@ hostPaths:
   deviceInfo: /var/run/k8s.cni.cncf.io/devinfo/dp
   flannelRun: /run/flannel
   xtablesLock: /run/xtables.lock
+
+rbac:
+  # From Kubernetes 1.30: a node's token may change only the network-status of that node's pods.
+  admissionPolicy: true
+  # Only `ferrule doctor` lists pods. Without this, give it a --kubeconfig for the checks that do.
+  doctorListsPods: true
 
 nodeSelector:
   kubernetes.io/os: linux

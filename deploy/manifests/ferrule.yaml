@@ -74,7 +74,7 @@ metadata:
     app.kubernetes.io/part-of: ferrule
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # multus gets; `ferrule doctor` lists.
+  # multus lists to say where a missing one is.
   - apiGroups: [k8s.cni.cncf.io]
     resources: [network-attachment-definitions]
     verbs: [get, list]
@@ -133,7 +133,8 @@ spec:
       tolerations:
         - operator: Exists
       serviceAccountName: ferrule
-      # `ferrule status`, `doctor` and `uninstall` see the node's files through its first process.
+      # Only the installer gets the token.
+      automountServiceAccountToken: false
       hostPID: true
       containers:
         - name: installer
@@ -144,13 +145,14 @@ spec:
             - install
             - --listen=127.0.0.1:9471
             - "--multus-config={\"binDir\":\"/opt/cni/bin\",\"cniDir\":\"/var/lib/cni/multus\",\"kubeletDir\":\"/var/lib/kubelet\"}"
+            - --retry-dels
           env:
             - name: FERRULE_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - {name: FERRULE_ENTER_HOST, value: "true"}
-            - {name: FERRULE_MULTUS_STATE_DIR, value: "/var/lib/cni/multus"}
             - {name: FERRULE_CNI_BIN_DIR, value: "/opt/cni/bin"}
             - {name: FERRULE_CNI_CONF_DIR, value: "/etc/cni/net.d"}
+            - {name: FERRULE_MULTUS_STATE_DIR, value: "/var/lib/cni/multus"}
             - {name: FERRULE_SRIOV_STATE_DIR, value: "/var/lib/cni/sriov"}
           securityContext: {privileged: true, readOnlyRootFilesystem: true}
           resources:
@@ -173,8 +175,12 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           volumeMounts:
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            # For `ferrule doctor`.
+            - {name: pools, mountPath: /etc/pcidp, readOnly: true}
             - {name: cni-bin, mountPath: "/opt/cni/bin"}
             - {name: cni-conf, mountPath: "/etc/cni/net.d"}
+            - {name: multus-state, mountPath: "/var/lib/cni/multus"}
             - {name: sriov-state, mountPath: "/var/lib/cni/sriov"}
         - name: device-plugin
           image: "localhost/ferrule:0.1.0"
@@ -185,6 +191,7 @@ spec:
             - --listen=127.0.0.1:9472
             - --resource-prefix=intel.com
             - "--kubelet-dir=/var/lib/kubelet"
+            - "--device-plugins-dir=/var/lib/kubelet/device-plugins"
             - "--device-info-dir=/var/run/k8s.cni.cncf.io/devinfo/dp"
           ports:
             - {name: metrics, containerPort: 9472}
@@ -215,6 +222,12 @@ spec:
             - {name: plugins-registry, mountPath: "/var/lib/kubelet/plugins_registry"}
             - {name: pod-resources, mountPath: "/var/lib/kubelet/pod-resources"}
       volumes:
+        - name: token
+          projected:
+            sources:
+              # The API server treats a token of this lifetime as it does an automounted one.
+              - serviceAccountToken: {path: token, expirationSeconds: 3607}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
         - name: cni-bin
           hostPath: {path: "/opt/cni/bin", type: Directory}
         - name: cni-conf
@@ -223,6 +236,8 @@ spec:
           hostPath: {path: "/var/run/k8s.cni.cncf.io/devinfo/dp", type: DirectoryOrCreate}
         - name: device-plugins
           hostPath: {path: "/var/lib/kubelet/device-plugins", type: Directory}
+        - name: multus-state
+          hostPath: {path: "/var/lib/cni/multus", type: DirectoryOrCreate}
         - name: plugins-registry
           hostPath: {path: "/var/lib/kubelet/plugins_registry", type: Directory}
         - name: pod-resources

@@ -2,22 +2,27 @@
 //!
 //! One binary serves as `ferrule` and, under their names, as the entry points of upstream's images.
 //!
-//! `cli` reads the command line and runs one of `install`, `uninstall`, `doctor` and `status`.
-//! Those know nothing of each other, and share `node`, `output` and `go_flags`.
+//! `cli` reads the command line and runs one of `install`, `uninstall`, `doctor`, `status`,
+//! `validate` and `retry`. Those know nothing of each other, and share the other modules.
 
 mod cli;
 mod doctor;
+mod finding;
 mod go_flags;
 mod install;
+mod mistakes;
 mod node;
 mod output;
+mod retry;
 mod status;
 mod uninstall;
+mod validate;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use ferrule_cni::printable;
 
 /// Runs the program that the process's name and arguments ask for.
 pub fn main() -> ExitCode {
@@ -26,7 +31,7 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.context("cannot start").and_then(|it| it.block_on(cli::run(&arguments)));
     outcome.unwrap_or_else(|error| {
-        eprintln!("ferrule: {error:#}");
+        format!("ferrule: {error:#}").lines().for_each(|line| eprintln!("{}", printable(line)));
         ExitCode::FAILURE
     })
 }

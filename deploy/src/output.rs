@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 
 use clap::ValueEnum;
+use ferrule_cni::printable;
+use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -18,7 +20,8 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// Keeps other people's text, such as an annotation, from steering the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+/// Prints indented JSON. serde_json leaves some characters raw that can steer a terminal.
+pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let lines: Vec<_> = serde_json::to_string_pretty(value)?.lines().map(printable).collect();
+    print(&lines.join("\n"))
 }

@@ -1,11 +1,12 @@
 //! `ferrule status`. The records say whose a VF is; the kernel says what it is like.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
-use ferrule_cni::Mac;
+use ferrule_cni::{Mac, printable};
 use ferrule_link::{Link, Netlink, Netns};
 use ferrule_pci::{Function, PciAddress};
 use ferrule_sriov::Summary;
@@ -14,7 +15,7 @@ use tabwriter::TabWriter;
 
 use crate::node::NodeArgs;
 use crate::node::records::Records;
-use crate::output::{Format, print, printable};
+use crate::output::{Format, print, print_json};
 
 #[derive(Debug, Args)]
 pub(crate) struct Status {
@@ -53,12 +54,11 @@ impl Status {
             }
         }
         let records = node.records()?;
+        let places: HashMap<_, _> = rows.iter().filter_map(|row| row.device).zip(0..).collect();
         for attachment in &records.devices {
-            let is_its = |row: &Row| {
-                attachment.holds_device && row.device.is_some() && row.device == attachment.device
-            };
+            let held = attachment.device.filter(|_| attachment.holds_device);
             // A whole PF, a VF inside a VM or a former owner's record gets a row of its own.
-            let index = rows.iter().position(is_its).unwrap_or_else(|| {
+            let index = held.and_then(|device| places.get(&device).copied()).unwrap_or_else(|| {
                 let device = attachment.device;
                 let driver =
                     device.and_then(|at| node.sriov.sysfs.function(at).ok()?.driver().ok()?);
@@ -68,7 +68,7 @@ impl Status {
             rows[index].attach(attachment, &records);
         }
         match self.output {
-            Format::Json => print(&serde_json::to_string_pretty(&rows)?)?,
+            Format::Json => print_json(&rows)?,
             Format::Table if rows.is_empty() => print("This node has no VF.")?,
             Format::Table => print(table(&rows)?.trim_end())?,
         }
@@ -108,13 +108,22 @@ impl Row {
         self.network = definition
             .map(|delegate| delegate.name.clone())
             .or_else(|| Some(attachment.network.clone()).filter(|name| !name.is_empty()));
-        self.interface = Some(ifname.into());
-        // A VF with a userspace driver has no netdev to ask, and a former owner's path may be
-        // another pod's by now.
+        // A former owner's path may be another pod's by now.
         let netns = attachment.netns.as_deref().filter(|_| attachment.holds_device);
+        let recorded = || attachment.addresses.iter().map(ToString::to_string).collect();
         match netns.and_then(|netns| in_pod(netns, ifname).ok()) {
-            Some((mac, addresses)) => (self.mac, self.addresses) = (mac, addresses),
-            None => self.addresses = attachment.addresses.iter().map(ToString::to_string).collect(),
+            Some((mac, addresses)) => {
+                (self.interface, self.mac, self.addresses) = (Some(ifname.into()), mac, addresses)
+            }
+            // A VF with a userspace driver has no netdev to ask.
+            None if netns.is_some()
+                && attachment.host_ifname.is_empty()
+                && self.driver.is_some() =>
+            {
+                (self.interface, self.addresses) = (Some(ifname.into()), recorded())
+            }
+            // The pod has lost its interface, but its addresses are still taken.
+            None => self.addresses = recorded(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The loop: wait for a sign of change, look, plan, publish.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::allocation::{Allocator, InfoFiles, RecentAllocations, SharedNodes, Specs};
 use crate::config::{ConfigFile, Pool};
+use crate::device::Device;
 use crate::flags::Flags;
 use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
 use crate::log_once::LogOnce;
@@ -40,6 +41,8 @@ struct Daemon<'a> {
     events: Events,
     node: Node,
     plan: Plan,
+    /// With `--fixed-pools`, the devices that the first plan selected.
+    fixed: Option<HashSet<String>>,
     info_files: InfoFiles,
     specs: Option<Specs>,
     registrar: Arc<Registrar>,
@@ -93,8 +96,7 @@ fn respond(status: &Status, path: &str) -> Reply {
 
 impl<'a> Daemon<'a> {
     fn new(flags: &'a Flags, log: &'a Arc<Log>) -> Result<Self> {
-        let host_dir = flags.kubelet_host_dir.as_deref();
-        let placement = Placement::new(&flags.kubelet_dir, host_dir, flags.registration);
+        let placement = Placement::new(flags.kubelet_dirs(), flags.registration);
         // Before the config is read, so that no change to it is missed.
         let events = Events::listen(&flags.config_file, &placement.dir, flags.rescan_seconds, log);
         let allocator = Arc::new(Allocator {
@@ -113,6 +115,7 @@ impl<'a> Daemon<'a> {
             events,
             node: Node::new(&flags.sysfs_root, &flags.device_info_dir),
             plan: Plan::default(),
+            fixed: None,
             info_files: InfoFiles::open(&flags.device_info_dir)?,
             specs: flags.use_cdi.then(|| Specs::new(&flags.cdi_dir)),
             registrar: Arc::new(Registrar {
@@ -148,7 +151,7 @@ impl<'a> Daemon<'a> {
             // One scan answers every event so far.
             let asked = self.events.rescan.notified().now_or_never().is_some();
             // The file that changed may be the checkpoint.
-            let awaits_pods = !self.plan.waiting.is_empty();
+            let awaits_pods = !self.plan.waiting.is_empty() || !self.plan.kept.is_empty();
             if reloaded || asked || awaits_pods || !only_files {
                 let next = self.reconcile().await;
                 due = failure.check(self.log, next).unwrap_or_else(|| Instant::now() + HOLDER_POLL);
@@ -158,6 +161,9 @@ impl<'a> Daemon<'a> {
 
     /// Says whether there is a new config.
     fn reload(&mut self) -> bool {
+        if self.flags.fixed_pools {
+            return false;
+        }
         let Some(outcome) = self.file.reload(self.log) else { return false };
         let log = self.log;
         match &outcome {
@@ -172,7 +178,8 @@ impl<'a> Daemon<'a> {
     async fn reconcile(&mut self) -> Result<Instant> {
         let started = Instant::now();
         let config = &self.file.config;
-        let devices = self.node.devices(config, self.log).await?;
+        let mut devices = self.node.devices(config, self.log).await?;
+        devices.retain(|device| self.fixed.as_ref().is_none_or(|ids| ids.contains(&device.id)));
         let poll_period = HOLDER_POLL.max(started.elapsed() * POLL_SHARE);
         let thorough = self.plan.unsettled().next().is_some();
         let mut holders = read_holders(&self.registrar.placement.dir, thorough).await;
@@ -182,15 +189,22 @@ impl<'a> Daemon<'a> {
         let previous_pools = |device: &_| self.info_files.previous_pools(config, device);
         let next = plan(config, &devices, &holders, &self.plan, &previous_pools);
         let last = std::mem::replace(&mut self.plan, next);
+        if self.flags.fixed_pools && self.fixed.is_none() {
+            self.fixed = Some(
+                self.plan.assignments.keys().chain(self.plan.waiting.keys()).cloned().collect(),
+            );
+        }
         self.write_files(&holders);
-        let retired = self.publish();
+        let retired = self.publish(&self.held_resources(&devices, &holders));
         let rescan = Duration::from_secs(self.flags.rescan_seconds.into());
         self.prompt_checkpoint(&holders, poll_period, rescan);
         self.log_changes(&last);
         join_all(retired.into_iter().map(Endpoint::stop)).await;
 
         let was_listed = |id| last.assignments.get(id).is_some_and(|assignment| assignment.listed);
-        let poll = |id| if was_listed(id) { WITHDRAWAL } else { poll_period };
+        let poll = |id| {
+            if was_listed(id) && !self.plan.kept.contains(id) { WITHDRAWAL } else { poll_period }
+        };
         let waits = self.plan.unsettled().map(poll).chain(self.plan.damping_ends);
         let wait = waits.fold(rescan, Duration::min);
         let pools = self.pool_statuses();
@@ -222,9 +236,22 @@ impl<'a> Daemon<'a> {
         self.unwritten.check(self.log, info.and(specs).and(self.node.save()));
     }
 
+    /// Our resources, of this process or an earlier one, through which a pod may hold a device.
+    fn held_resources(&self, devices: &[Arc<Device>], holders: &Holders) -> BTreeSet<String> {
+        let inherited = devices.iter().flat_map(|device| {
+            holders.of(&device.id).iter().filter(|it| self.info_files.was_offered(device, it))
+        });
+        let assigned = self.plan.assignments.values().map(|it| &it.pool.resource);
+        assigned.chain(inherited).cloned().collect()
+    }
+
     /// Gives each pool its listing, and returns the endpoints of those that the config has lost.
-    fn publish(&mut self) -> Vec<Endpoint> {
+    /// Those that are `held` stay, or the kubelet could not restart their pods' containers.
+    fn publish(&mut self, held: &BTreeSet<String>) -> Vec<Endpoint> {
         let mut listings = self.plan.listings();
+        for name in held {
+            listings.entry(name).or_default();
+        }
         let announce =
             |name: &str, count| self.log.info(format_args!("{name}: devices listed: {count}"));
         for (name, endpoint) in &self.endpoints {
@@ -238,8 +265,8 @@ impl<'a> Daemon<'a> {
             announce(name, listing.len());
             self.endpoints.insert(name.into(), Endpoint::start(&self.registrar, name, listing));
         }
-        let retired =
-            self.endpoints.extract_if(.., |name, _| self.file.config.pool(name).is_none());
+        let is_over = |name: &str| self.file.config.pool(name).is_none() && !held.contains(name);
+        let retired = self.endpoints.extract_if(.., |name, _| is_over(name));
         retired.map(|(_, endpoint)| endpoint).collect()
     }
 

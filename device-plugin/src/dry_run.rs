@@ -5,12 +5,11 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Result, ensure};
 use ferrule_cni::log::Log;
-use ferrule_kubelet::KubeletDir;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
 use crate::allocation::InfoFiles;
-use crate::config::{Config, ConfigFile};
+use crate::config::{Config, ConfigFile, Standing};
 use crate::device::Device;
 use crate::flags::{Flags, Format};
 use crate::kubelet::read_holders;
@@ -57,7 +56,7 @@ pub(crate) async fn run(flags: &Flags, format: Format, log: &Log) -> Result<()> 
     let config = &ConfigFile::load(&flags.config_file, &flags.resource_prefix, log)?.config;
     let devices = Node::new(&flags.sysfs_root, &flags.device_info_dir).devices(config, log).await?;
     let info_files = InfoFiles::open(&flags.device_info_dir)?;
-    let holders = read_holders(&KubeletDir::new(&flags.kubelet_dir), false).await;
+    let holders = read_holders(&flags.kubelet_dirs()[0], false).await;
     let plan = plan(config, &devices, &holders, &Plan::default(), &|device| {
         info_files.previous_pools(config, device)
     });
@@ -135,7 +134,7 @@ fn exclusion(config: &Config, device: &Device) -> String {
         let keys: Vec<_> = pool
             .selectors
             .iter()
-            .filter_map(|selector| selector.rejection(device, false))
+            .filter_map(|selector| selector.rejection(device, Standing::Stranger))
             .collect();
         format!("{}: {}", pool.resource, keys.join(", "))
     });

@@ -47,11 +47,19 @@ pub(crate) struct Flags {
 
     /// The kubelet's root folder, as this process sees it
     #[arg(long, value_name = "DIR", default_value = KubeletDir::DEFAULT)]
-    pub kubelet_dir: PathBuf,
+    kubelet_dir: PathBuf,
 
     /// The same folder as the kubelet sees it, if that differs
     #[arg(long, value_name = "DIR")]
-    pub kubelet_host_dir: Option<PathBuf>,
+    kubelet_host_dir: Option<PathBuf>,
+
+    /// The kubelet's device-plugins folder, which its --root-dir does not move [default: in --kubelet-dir]
+    #[arg(long, value_name = "DIR")]
+    device_plugins_dir: Option<PathBuf>,
+
+    /// Keep each pool's config and devices as they are at the start, for an operator that restarts the plugin
+    #[arg(long, env = "FERRULE_FIXED_POOLS", value_parser = BoolishValueParser::new())]
+    pub fixed_pools: bool,
 
     /// How to make pools known to the kubelet
     #[arg(long, value_name = "MODE", default_value = "auto")]
@@ -97,6 +105,15 @@ impl Flags {
             .args(IGNORED_SWITCHES.map(|name| ignored(name).num_args(0..=1).require_equals(true)))
             .args(IGNORED_OPTIONS.map(|name| ignored(name).allow_negative_numbers(true)));
         Self::from_arg_matches(&command.try_get_matches_from(args.into_iter().filter_map(respell))?)
+    }
+
+    /// The kubelet's folder as this process sees it, and as the kubelet does.
+    pub(crate) fn kubelet_dirs(&self) -> [KubeletDir; 2] {
+        let host_root = self.kubelet_host_dir.as_ref().unwrap_or(&self.kubelet_dir);
+        let host_root = std::path::absolute(host_root).unwrap_or_else(|_| host_root.into());
+        [&self.kubelet_dir, &host_root].map(|root| {
+            KubeletDir::new(root).with_device_plugins(self.device_plugins_dir.as_deref())
+        })
     }
 
     pub(crate) fn open_log(&self) -> Log {

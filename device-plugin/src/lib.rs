@@ -39,7 +39,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-pub use config::migration_notes;
+pub use config::{Validated, migration_notes, validate_pools};
 use flags::Flags;
 
 /// Runs `sriovdp` with these arguments, the first of which is the program's name.

@@ -10,12 +10,15 @@ use ferrule_pci::device_info::DeviceInfo;
 
 use crate::delegate::Delegate;
 use crate::error::{Result, invalid};
+use crate::events::Events;
 use crate::plan::Step;
 use crate::selection::Selection;
 use crate::state::{Record, Store};
 
 /// How many DELs a delegate gets if its own ADD did not succeed.
 const MAX_FAILED_UNDOS: u8 = 3;
+/// For one that may hold an address. At the installer's pace this is about an hour.
+const MAX_DOUBTFUL_UNDOS: u8 = 60;
 
 /// What a sandbox's delegates are run with.
 #[derive(Clone)]
@@ -53,19 +56,30 @@ impl<'a> Runner<'a> {
 
     /// Runs ADD and caches its result. The delegate joins `record` even if it fails, since it may
     /// have done part of its work.
-    pub(crate) async fn attach(&self, record: &mut Record, step: &Step) -> Result<AddResult> {
+    pub(crate) async fn attach(
+        &self,
+        record: &mut Record,
+        step: &Step,
+        events: &mut Events,
+    ) -> Result<AddResult> {
         let Step { delegate, selection, .. } = step;
         let runner = self.with_requests(selection)?;
         if let Err(error) = copy_device_info(step) {
             self.log.warning(format_args!("{delegate}: {error}"));
         }
+        let mut warnings = Vec::new();
         let add = async |call: &Call<'_>, capabilities: &Object| {
-            delegate.network.add(call, capabilities).await
+            delegate.network.add_noting(call, capabilities, &mut warnings).await
         };
         let added = runner.run(Verb::Add, record, delegate, add).await;
-        let failed_undos = added.is_err().then_some(0);
-        record.delegates.push(Delegate { failed_undos, ..delegate.clone() });
-        let result = added?;
+        for warning in warnings {
+            events.warn("NetworkConfig", format_args!("{delegate}: {warning}"));
+        }
+        let (add_failed, failed_undos) = (added.is_err(), added.is_err().then_some(0));
+        record.delegates.push(Delegate { add_failed, failed_undos, ..delegate.clone() });
+        let result = added.map_err(|error| {
+            selection.missing_ips(&delegate.network).into_iter().fold(error, Error::and)
+        })?;
         self.store.results.save(record, delegate, &result)?;
         Ok(result)
     }
@@ -93,7 +107,7 @@ impl<'a> Runner<'a> {
                 return Err(error);
             }
             self.log.warning(format_args!(
-                "{delegate} never attached, so DEL is not tried again: {error}"
+                "{delegate} is not known to have attached, so DEL is not tried again: {error}"
             ));
         }
         self.forget(record, delegate)
@@ -158,7 +172,7 @@ fn copy_device_info(step: &Step) -> Result<(), ferrule_pci::Error> {
 /// Counts a failed DEL, and says whether it was the last.
 ///
 /// A config that fails ADD often fails DEL for the same reason. The record keeps that config,
-/// so mending the network would not help, and the pod could neither start nor be deleted.
+/// so mending the network would not help, and each try to start the pod would leave one more record.
 /// A delegate whose ADD succeeded holds something, and is never given up.
 fn gives_up_after(delegate: &mut Delegate, error: &Error) -> bool {
     let Some(failures) = &mut delegate.failed_undos else { return false };
@@ -166,13 +180,13 @@ fn gives_up_after(delegate: &mut Delegate, error: &Error) -> bool {
         Code::TRY_AGAIN => false,
         // One plugin that refuses its input has done nothing. In a list, those before it have.
         Code::INCOMPATIBLE_VERSION | Code::DECODE | Code::INVALID_CONFIG
-            if delegate.network.plugins.len() == 1 =>
+            if delegate.add_failed && delegate.network.plugins.len() == 1 =>
         {
             true
         }
         _ => {
             *failures = failures.saturating_add(1);
-            *failures >= MAX_FAILED_UNDOS
+            *failures >= if delegate.add_failed { MAX_FAILED_UNDOS } else { MAX_DOUBTFUL_UNDOS }
         }
     }
 }

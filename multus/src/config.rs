@@ -4,14 +4,14 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ferrule_cni::log::Rotation;
 use ferrule_cni::{Network, NetworkName};
 use ferrule_json::{Object, UnknownKey, empty_as_none};
 use ferrule_kubelet::KubeletDir;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::error::{Result, invalid};
-use crate::rotation::Rotation;
 
 /// A multus config: one entry of a config list, or a whole config.
 ///
@@ -36,7 +36,9 @@ pub struct Config {
     system_namespaces: Option<Vec<String>>,
     namespace_isolation: bool,
     #[serde(deserialize_with = "comma_list")]
-    global_namespaces: Vec<String>,
+    global_namespaces: Option<Vec<String>>,
+    /// Lets every network fail CHECK, and not only those of this config.
+    pub(crate) strict_check: bool,
 
     #[serde(deserialize_with = "empty_as_none")]
     pub(crate) cni_dir: Option<PathBuf>,
@@ -47,6 +49,8 @@ pub struct Config {
     pub bin_dir: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     kubelet_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "empty_as_none")]
+    device_plugins_dir: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     device_info_dir: Option<PathBuf>,
     /// ADD waits until this file exists.
@@ -65,14 +69,15 @@ pub struct Config {
     pub(crate) log_options: Rotation,
 }
 
-/// Reads `"a, b"`, which is upstream's form, or `["a", "b"]`.
-fn comma_list<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+/// Reads `"a, b"`, which is upstream's form, or `["a", "b"]`. Only `""` and `[]` are unset: `","` names none.
+fn comma_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     let items = match Value::deserialize(deserializer)? {
         Value::String(text) => vec![text],
         list => ferrule_json::from_value(&list).map_err(serde::de::Error::custom)?,
     };
+    let is_set = items.iter().any(|item| !item.is_empty());
     let names = items.iter().flat_map(|item| item.split(',')).map(str::trim);
-    Ok(names.filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    Ok(is_set.then(|| names.filter(|name| !name.is_empty()).map(str::to_owned).collect()))
 }
 
 impl Config {
@@ -81,7 +86,12 @@ impl Config {
 
     /// Whether a network runs multus. It goes by the type, since a multus config can have any name.
     pub fn is_multus(network: &Network) -> bool {
-        network.types().any(is_multus_type)
+        Self::position_in(network).is_some()
+    }
+
+    /// Which of a network's plugins is multus. Other agents chain theirs to it.
+    pub fn position_in(network: &Network) -> Option<usize> {
+        network.types().position(is_multus_type)
     }
 
     /// Reads a config as the plugin does.
@@ -97,8 +107,8 @@ impl Config {
         Self::read(&valid.into()).unwrap_or_default()
     }
 
-    /// Also returns the keys that look misspelt.
-    pub(crate) fn read_with_misspelt(config: &Value) -> Result<(Self, Vec<UnknownKey>)> {
+    /// As [`read`](Self::read), and also returns the keys that look misspelt.
+    pub fn read_with_misspelt(config: &Value) -> Result<(Self, Vec<UnknownKey>)> {
         let (config, mut unknown) = ferrule_json::from_value_with_unknown(config)?;
         unknown.retain(|key| key.suggestion.is_some());
         Ok((config, unknown))
@@ -117,9 +127,9 @@ impl Config {
 
     /// Refuses a network that namespace isolation puts out of a pod's reach.
     pub fn check_isolation(&self, pod_namespace: &str, namespace: &str) -> Result<()> {
-        let is_global = match self.global_namespaces.as_slice() {
-            [] => namespace == "default",
-            global => global.iter().any(|one| one == namespace),
+        let is_global = match &self.global_namespaces {
+            None => namespace == "default",
+            Some(global) => global.iter().any(|one| one == namespace),
         };
         if !self.namespace_isolation || namespace == pod_namespace || is_global {
             return Ok(());
@@ -143,7 +153,8 @@ impl Config {
     }
 
     pub(crate) fn kubelet_dir(&self) -> KubeletDir {
-        self.kubelet_dir.as_ref().map_or_else(KubeletDir::default, KubeletDir::new)
+        let dir = self.kubelet_dir.as_ref().map_or_else(KubeletDir::default, KubeletDir::new);
+        dir.with_device_plugins(self.device_plugins_dir.as_deref())
     }
 
     /// Where device plugins write their device-info files, and where the attachments' copies go.
@@ -195,6 +206,10 @@ mod tests {
             admitted(json!({"namespaceIsolation": "true", "globalNamespaces": ""})),
             [true, true, false, false]
         );
+        for none in [",", " "] {
+            let config = json!({"namespaceIsolation": true, "globalNamespaces": none});
+            assert_eq!(admitted(config), [true, false, false, false]);
+        }
         for global in [json!("a , b"), json!(["a", "b"])] {
             let config = json!({"NamespaceIsolation": true, "globalNamespaces": global});
             assert_eq!(admitted(config), [true, false, true, true]);

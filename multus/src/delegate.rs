@@ -24,6 +24,8 @@ pub struct Delegate {
     pub(crate) capabilities: Option<Object>,
     /// Set if its ADD failed or never ended: how many DELs have failed since.
     pub(crate) failed_undos: Option<u8>,
+    /// Its ADD ended with an error, so it has had the chance to clean up.
+    pub(crate) add_failed: bool,
 }
 
 /// A device from a device plugin.

@@ -1,6 +1,7 @@
 //! Events on the pod, which are what its owner sees of us.
 
 use ferrule_cni::log::Log;
+use ferrule_cni::printable;
 use ferrule_k8s::Event;
 
 use crate::pod::Pod;
@@ -22,7 +23,7 @@ impl Events {
 
     pub(crate) fn warn(&mut self, reason: &'static str, message: impl ToString) {
         if self.warnings.len() < MAX_WARNINGS {
-            self.warnings.push((reason, message.to_string()));
+            self.warnings.push((reason, printable(&message.to_string())));
         }
     }
 

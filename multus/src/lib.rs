@@ -8,6 +8,7 @@
 //!
 //! To follow one ADD, start at `verbs/add.rs`. `Cargo.toml` lists the modules by layer.
 
+mod admin;
 mod attach;
 mod config;
 mod default_route;
@@ -22,11 +23,12 @@ mod pod;
 mod publish;
 mod readiness;
 mod release;
-mod rotation;
 mod selection;
 mod state;
+mod sweep;
 mod verbs;
 
+pub use admin::annotation_warnings;
 pub use config::Config;
 pub use delegate::{Delegate, Device};
 pub use network_status::NETWORK_STATUS_ANNOTATION;

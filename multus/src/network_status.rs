@@ -17,6 +17,7 @@ pub const NETWORK_STATUS_ANNOTATION: &str = "k8s.v1.cni.cncf.io/network-status";
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Entry {
     name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     interface: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     ips: Vec<IpAddr>,
@@ -39,18 +40,20 @@ pub(crate) struct Entry {
 /// What is known of an attachment besides its result.
 pub(crate) struct Attached<'a> {
     pub(crate) name: &'a str,
-    pub(crate) ifname: &'a str,
+    /// The interface that was asked for, if the pod really has it.
+    pub(crate) ifname: &'a dyn Fn() -> Option<String>,
     pub(crate) primary: bool,
     pub(crate) asked_for_default_route: bool,
     pub(crate) device_info: Option<DeviceInfo>,
 }
 
-/// An entry for each of the result's interfaces in the pod, or a single one if it names none.
+/// An entry for each of the result's interfaces in the pod, or at most one if it names none.
+///
+/// No interface is made up: from one `net1`, KubeVirt concludes how all of the pod's are named.
 pub(crate) fn entries(attached: Attached<'_>, result: &AddResult) -> Vec<Entry> {
     let gateway = default_route::gateways(result);
     let common = Entry {
         name: attached.name.to_owned(),
-        interface: attached.ifname.to_owned(),
         dns: result.dns.clone(),
         device_info: attached.device_info,
         default_route: if attached.asked_for_default_route { gateway.clone() } else { Vec::new() },
@@ -64,8 +67,13 @@ pub(crate) fn entries(attached: Attached<'_>, result: &AddResult) -> Vec<Entry> 
         .filter(|(_, interface)| !interface.sandbox.is_empty())
         .collect();
     let Some((&(first, _), &(last, _))) = in_pod.first().zip(in_pod.last()) else {
-        let ips = result.ips.iter().map(|ip| ip.address.addr()).collect();
-        return vec![Entry { ips, default: attached.primary, ..common }];
+        let ips: Vec<_> = result.ips.iter().map(|ip| ip.address.addr()).collect();
+        let interface = (attached.ifname)().unwrap_or_default();
+        // Upstream has an entry for a lone interface on the host.
+        if interface.is_empty() && ips.is_empty() && result.interfaces.len() != 1 {
+            return Vec::new();
+        }
+        return vec![Entry { interface, ips, default: attached.primary, ..common }];
     };
     let owner = |index: Option<usize>| {
         index.filter(|&index| index < result.interfaces.len()).unwrap_or(last)
@@ -108,9 +116,13 @@ mod tests {
     use super::*;
 
     fn status(result: Value) -> Vec<Entry> {
+        status_with(Some("eth0"), result)
+    }
+
+    fn status_with(link: Option<&str>, result: Value) -> Vec<Entry> {
         let attached = Attached {
             name: "n",
-            ifname: "eth0",
+            ifname: &|| link.map(Into::into),
             primary: true,
             asked_for_default_route: false,
             device_info: None,
@@ -132,6 +144,13 @@ mod tests {
             {"name": "n", "interface": "c", "ips": ["10.0.0.4"], "mac": "02:00:00:00:00:01", "dns": {}},
         ]);
         assert_eq!(json!(entries), expected);
+    }
+
+    #[test]
+    fn an_interface_that_the_pod_lacks_is_not_named() {
+        assert_eq!(json!(status_with(None, json!({}))), json!([]));
+        let on_host = status_with(None, json!({"interfaces": [{"name": "tap0"}]}));
+        assert_eq!(json!(on_host), json!([{"name": "n", "default": true, "dns": {}}]));
     }
 
     #[test]

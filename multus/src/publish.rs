@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use ferrule_cni::log::Log;
 use ferrule_cni::{AddResult, Mac};
+use ferrule_link::Netlink;
 use ferrule_pci::device_info::DeviceInfo;
 
 use crate::delegate::Delegate;
@@ -13,34 +14,46 @@ use crate::network_status::{self, Attached, NETWORK_STATUS_ANNOTATION};
 use crate::plan::Step;
 use crate::pod::Pod;
 
-/// Writes `network-status` and the events, side by side. `results` has one for each step.
+/// Writes `network-status`. `results` has one for each step, and `links` is in the pod.
 pub(crate) async fn publish(
     pod: Option<&Pod>,
     steps: &[Step],
     results: &[AddResult],
-    events: &mut Events,
+    links: &Netlink,
     log: &Log,
 ) -> Result<()> {
+    let Some(pod) = pod else { return Ok(()) };
     let mut entries = Vec::new();
-    for (step, result) in steps.iter().zip(results).filter(|(step, _)| !step.auxiliary) {
+    for (index, (step, result)) in attachments(steps, results).enumerate() {
         let Delegate { name, ifname, .. } = &step.delegate;
-        let addresses: Vec<_> = result.ips.iter().map(|ip| ip.address.to_string()).collect();
-        events.added_interface(format!("Add {ifname} [{}] from {name}", addresses.join(" ")));
-        warn_of_unmet_requests(step, result, events);
         let attached = Attached {
             name,
-            ifname: ifname.as_str(),
-            primary: entries.is_empty(),
+            ifname: &|| links.link_by_name(ifname.as_str()).ok().map(|link| link.name),
+            primary: index == 0,
             asked_for_default_route: step.selection.default_route.is_some(),
             device_info: device_info(&step.delegate, log),
         };
         entries.extend(network_status::entries(attached, result));
     }
-    let Some(pod) = pod else { return Ok(()) };
-    let status = network_status::render(&entries);
-    let (written, ()) =
-        tokio::join!(pod.annotate(NETWORK_STATUS_ANNOTATION, &status), events.send(Some(pod), log));
+    let written = pod.annotate(NETWORK_STATUS_ANNOTATION, &network_status::render(&entries)).await;
     written.map_err(|error| error.context("cannot write network-status"))
+}
+
+/// Adds an event for each network, and one for each request that went unheard.
+pub(crate) fn announce(steps: &[Step], results: &[AddResult], events: &mut Events) {
+    for (step, result) in attachments(steps, results) {
+        let Delegate { name, ifname, .. } = &step.delegate;
+        let addresses: Vec<_> = result.ips.iter().map(|ip| ip.address.to_string()).collect();
+        events.added_interface(format!("Add {ifname} [{}] from {name}", addresses.join(" ")));
+        warn_of_unmet_requests(step, result, events);
+    }
+}
+
+fn attachments<'a>(
+    steps: &'a [Step],
+    results: &'a [AddResult],
+) -> impl Iterator<Item = (&'a Step, &'a AddResult)> {
+    steps.iter().zip(results).filter(|(step, _)| !step.auxiliary)
 }
 
 /// As the delegate's plugins have left it. The pod works without it.

@@ -1,61 +1,119 @@
-//! Undoing a record. A failed ADD, DEL, GC and the operator's commands all come here.
+//! Undoing a record. A failed ADD, DEL, GC, the sweep and the operator's commands all come here.
 
-use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
 
-use ferrule_cni::Error;
-use ferrule_cni::log::Log;
+use ferrule_cni::{Code, Error};
+use tokio::time::{Instant, timeout};
 
 use crate::attach::Runner;
-use crate::config::Config;
+use crate::delegate::Delegate;
 use crate::error::Result;
-use crate::state::{Record, Store};
+use crate::state::Record;
+
+/// A delegate that takes longer than this may run until the runtime kills us, so what has been
+/// done by then is saved. Saving after each delegate would slow every DEL.
+const SLOW: Duration = Duration::from_millis(500);
+
+/// The time that a whole release may take.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    end: Instant,
+    /// For the first delegate, which is undone last and is the cluster network.
+    reserve: Duration,
+}
+
+impl Budget {
+    pub(crate) fn new(time: Duration) -> Self {
+        Self { end: Instant::now() + time, reserve: time / 5 }
+    }
+
+    pub(crate) fn left(self) -> Duration {
+        self.end.saturating_duration_since(Instant::now())
+    }
+
+    /// What one delegate gets, so that if it hangs the `waiting` ones still have their turn.
+    fn share(self, waiting: usize) -> Duration {
+        match waiting {
+            0 => self.left(),
+            1 => self.left().saturating_sub(self.reserve),
+            _ => self.left().saturating_sub(self.reserve) / 2,
+        }
+    }
+}
 
 /// Runs DEL on every delegate, last first, and then removes the record.
 /// Those that fail stay in the record for the next try.
-pub(crate) async fn undo(runner: &Runner<'_>, record: Record) -> Result<()> {
-    undo_except(runner, record, None).await
+pub(crate) async fn undo(
+    runner: &Runner<'_>,
+    record: Record,
+    budget: Option<Budget>,
+) -> Result<()> {
+    undo_except(runner, record, budget, None).await
 }
 
-async fn undo_except(runner: &Runner<'_>, mut record: Record, spared: Option<&str>) -> Result<()> {
+/// The same, but the delegate on the interface `spared` is only forgotten.
+pub(crate) async fn undo_except(
+    runner: &Runner<'_>,
+    mut record: Record,
+    budget: Option<Budget>,
+    spared: Option<&str>,
+) -> Result<()> {
     let mut errors = Vec::new();
-    let mut remaining = Vec::new();
-    while let Some(mut delegate) = record.delegates.pop() {
+    for index in (0..record.delegates.len()).rev() {
+        let mut delegate = record.delegates[index].clone();
         if Some(delegate.ifname.as_str()) == spared {
-            remaining.insert(0, delegate);
-        } else if let Err(error) = runner.detach(&record, &mut delegate).await {
-            errors.push(error.context(format_args!("error removing container from {delegate}")));
-            remaining.insert(0, delegate);
+            continue;
+        }
+        let limit = budget.map_or(Duration::MAX, |budget| budget.share(index));
+        match detach(runner, &record, &mut delegate, limit).await {
+            Ok(()) => drop(record.delegates.remove(index)),
+            Err(error) => {
+                errors
+                    .push(error.context(format_args!("error removing container from {delegate}")));
+                record.delegates[index] = delegate;
+            }
         }
     }
     if errors.is_empty() {
-        remaining.iter().try_for_each(|spared| runner.forget(&record, spared))?;
+        record.delegates.iter().try_for_each(|spared| runner.forget(&record, spared))?;
         return runner.store.remove(&record.container_id);
     }
-    record.delegates = remaining;
     errors.extend(runner.store.save_synced(&record).err());
     Error::all(errors)
 }
 
-impl Store {
-    /// Undoes a record as DEL would. Plugins are looked for where ADD found them, then in `path`.
-    ///
-    /// The caller must know that the sandbox is dead.
-    pub async fn release(&self, record: Record, path: &[PathBuf]) -> Result<()> {
-        let log = Log::off();
-        let runner = Runner::from_record(&record, self, &log, path, Config::DELEGATE_TIMEOUT);
-        undo(&runner, record).await
-    }
+async fn detach(
+    runner: &Runner<'_>,
+    record: &Record,
+    delegate: &mut Delegate,
+    limit: Duration,
+) -> Result<()> {
+    let mut detached = pin!(timeout(limit, runner.detach(record, delegate)));
+    let outcome = match timeout(SLOW, &mut detached).await {
+        Ok(outcome) => outcome,
+        Err(_) => {
+            // If this fails, the older record still names all that is left.
+            let _ = runner.store.save(record);
+            detached.await
+        }
+    };
+    outcome.unwrap_or_else(|_| {
+        let message = format_args!("no answer in its {limit:.0?} of this call, so it was killed");
+        Err(Error::new(Code::TRY_AGAIN, message))
+    })
+}
 
-    /// Undoes all of a live sandbox's attachments but the one on `ifname`, and then forgets that one.
-    /// This hands the pod over to the cluster network's own plugin, when multus leaves the node.
-    pub async fn release_except(
-        &self,
-        record: Record,
-        ifname: &str,
-        path: &[PathBuf],
-    ) -> Result<()> {
-        let log = Log::off();
-        let runner = Runner::from_record(&record, self, &log, path, Config::DELEGATE_TIMEOUT);
-        undo_except(&runner, record, Some(ifname)).await
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_many_delegates_hang_the_cluster_network_keeps_its_reserve() {
+        let mut budget = Budget::new(Duration::from_secs(50));
+        for waiting in (1..256).rev() {
+            budget.end -= budget.share(waiting);
+        }
+        assert!(budget.share(0) > Duration::from_secs(5));
     }
 }

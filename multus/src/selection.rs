@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use ferrule_cni::{IfName, Invalid, Mac};
+use ferrule_cni::{IfName, Invalid, Mac, Network};
 use ferrule_json::{Object, UnknownKey, empty_as_none};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -78,6 +78,7 @@ pub(crate) fn parse(text: &str, namespace: &str) -> Result<(Vec<Selection>, Vec<
         check_count(value.as_array().map_or(1, Vec::len))?;
         ferrule_json::from_value_with_unknown(&value)?
     } else {
+        // An annotation that was made from a file keeps the file's byte-order mark.
         let items = || {
             text.trim_start_matches('\u{feff}')
                 .split(',')
@@ -113,6 +114,32 @@ fn short_form(item: &str) -> Result<Selection> {
 }
 
 impl Selection {
+    /// The MAC address that the pod asks for.
+    pub fn requested_mac(&self) -> Option<Mac> {
+        self.mac
+    }
+
+    /// The IP addresses that the pod asks for.
+    pub fn requested_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ips().iter().map(|ip| ip.address)
+    }
+
+    /// The fix, if `network` takes its addresses from the pod and this entry gives none.
+    pub fn missing_ips(&self, network: &Network) -> Option<String> {
+        let is_bare_static = |plugin: &Object| {
+            let ipam = ferrule_json::get(plugin, "ipam").and_then(Value::as_object);
+            let key = |name| ferrule_json::get(ipam?, name);
+            key("type").is_some_and(|kind| kind == "static")
+                && key("addresses").is_none_or(|list| list.as_array().is_some_and(Vec::is_empty))
+                && ferrule_json::get(plugin, "args").is_none()
+        };
+        let asks = !self.ips().is_empty() || self.cni_args.contains_key("ips");
+        (!asks && network.plugins.iter().any(is_bare_static)).then(|| {
+            let entry = format_args!(r#"[{{"name": "{}", "ips": ["192.0.2.5/24"]}}]"#, self.name);
+            format!("static IPAM has no address; give one in the pod's annotation, as in {entry}")
+        })
+    }
+
     pub(crate) fn of(namespace: &str, name: &str) -> Self {
         Self {
             name: name.trim().to_owned(),

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use ferrule_cni::{Error, Mac};
-use ferrule_ipam::{Lease, Store as Leases};
+use ferrule_ipam::{Lease, Lock, Store as Leases};
 use ferrule_pci::PciAddress;
 use serde::Serialize;
 
@@ -12,9 +12,10 @@ use crate::attachment::cleanup::release_if_dead;
 use crate::attachment::evidence::{self, Asker};
 use crate::attachment::release::release;
 use crate::context::{Context, Sriov};
-use crate::ipam::builtin;
+use crate::ipam::builtin::{self, LeaseIndex};
 use crate::store::Store;
 use crate::store::record::{Origin, Record};
+use crate::verbs::check::device_faults;
 
 /// One attachment, from its record.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -58,18 +59,34 @@ pub struct Summary {
 impl Sriov {
     /// Every attachment that has a readable record, ours or the Go plugin's.
     pub fn attachments(&self) -> Result<Vec<Summary>, Error> {
+        let (mut cx, mut leases) = (Context::new(self, &[])?, LeaseIndex::default());
+        cx.store.take_snapshot()?.iter().map(|record| summary(&cx, record, &mut leases)).collect()
+    }
+
+    /// For each of `attachments`, whether it [is dead](Self::is_dead). It reads the records once.
+    pub fn are_dead(&self, attachments: &[Summary]) -> Result<Vec<Result<bool, Error>>, Error> {
+        let mut cx = Context::new(self, &[])?;
+        cx.store.take_snapshot()?;
+        Ok(attachments.iter().map(|attachment| is_dead(&cx, attachment)).collect())
+    }
+
+    /// What is no longer as ADD left it, on the device of a live attachment.
+    pub fn faults(&self, attachment: &Summary) -> Result<Vec<String>, Error> {
         let cx = Context::new(self, &[])?;
-        cx.store.records()?.iter().map(|record| summary(&cx, record)).collect()
+        match idle_record(&cx, attachment)? {
+            Some((record, _lock)) if !record.is_unfinished() => Ok(device_faults(&cx, &record)?),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Removes the locks and the empty folders that remain when the last record has gone.
+    pub fn remove_leftovers(&self) -> Result<(), Error> {
+        Ok(Store::new(&self.state_dir).remove_locks()?)
     }
 
     /// Whether the attachment is provably over. One that a call is at work on is not.
     pub fn is_dead(&self, attachment: &Summary) -> Result<bool, Error> {
-        let cx = Context::new(self, &[])?;
-        let Some(record) = cx.store.load(&attachment.file)?.whole() else { return Ok(false) };
-        let Some((record, _lock)) = cx.store.lock_record_if_free(&record)? else {
-            return Ok(false);
-        };
-        Ok(evidence::is_dead(&cx, &record, Asker::Onlooker)?)
+        is_dead(&Context::new(self, &[])?, attachment)
     }
 
     /// Releases the attachment if it [is dead](Self::is_dead), and says whether it did.
@@ -109,7 +126,18 @@ impl Sriov {
     }
 }
 
-fn summary(cx: &Context, record: &Record) -> Result<Summary, Error> {
+/// The attachment's record under its lock, unless a call is at work on it.
+fn idle_record(cx: &Context, attachment: &Summary) -> Result<Option<(Record, Lock)>, Error> {
+    let Some(record) = cx.store.load(&attachment.file)?.whole() else { return Ok(None) };
+    Ok(cx.store.lock_record_if_free(&record)?)
+}
+
+fn is_dead(cx: &Context, attachment: &Summary) -> Result<bool, Error> {
+    let Some((record, _lock)) = idle_record(cx, attachment)? else { return Ok(false) };
+    Ok(evidence::is_dead(cx, &record, Asker::Onlooker)?)
+}
+
+fn summary(cx: &Context, record: &Record, leases: &mut LeaseIndex) -> Result<Summary, Error> {
     let owner = record.attachment().as_ref().map(builtin::owner).unwrap_or_default();
     let holds_device = !record.predates(&cx.boot_id) && cx.store.is_holder(record)?;
     let reported = record.result().and_then(|result| result.interfaces.first()?.mac.parse().ok());
@@ -132,7 +160,7 @@ fn summary(cx: &Context, record: &Record) -> Result<Summary, Error> {
         vf: record.vf,
         vlan: record.options.vlan.map(|vlan| vlan.id),
         mac: reported.or(record.options.mac).or(record.original.mac),
-        addresses: builtin::addresses(cx, record)?,
+        addresses: leases.addresses(cx, record)?,
         holds_device,
         written_by_go: matches!(record.origin, Origin::Go { .. }),
     })

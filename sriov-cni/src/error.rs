@@ -25,6 +25,9 @@ pub(crate) enum Error {
     /// Something is taken or not ready, and may be later.
     #[error("{0}")]
     NotYet(String),
+    /// A live pod has the device.
+    #[error("{0}")]
+    Allocated(String),
     /// An attachment, or an IPAM plugin's answer, is not as it must be.
     #[error("{0}")]
     Broken(String),
@@ -71,7 +74,7 @@ impl Error {
     /// Whether the same call may well succeed later.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
-            Self::NotYet(_) => true,
+            Self::NotYet(_) | Self::Allocated(_) => true,
             Self::Kernel { cause, .. } => is_shortage_or_delay(cause),
             Self::Coded(error) => error.code() == Code::TRY_AGAIN,
             Self::About { cause, .. } | Self::Remarked { cause, .. } => cause.is_transient(),
@@ -106,7 +109,7 @@ impl Error {
 
     fn code(&self) -> Code {
         match self {
-            Self::NotYet(_) => Code::TRY_AGAIN,
+            Self::NotYet(_) | Self::Allocated(_) => Code::TRY_AGAIN,
             Self::Kernel { .. } | Self::Both(..) if self.is_transient() => Code::TRY_AGAIN,
             Self::Config(_) | Self::RouteRefused { .. } => Code::INVALID_CONFIG,
             Self::Environment(_) => Code::INVALID_ENVIRONMENT,

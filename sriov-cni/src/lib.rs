@@ -36,6 +36,7 @@ use ferrule_cni::{AddResult, Attachment, Error, Plugin, Request, ValidAttachment
 
 pub use admin::Summary;
 pub use config::differences::go_differences;
+pub use config::validate::validate_config;
 pub use context::Sriov;
 
 use context::Context;

@@ -1,8 +1,10 @@
 //! The error that crosses a plugin's process boundary.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
+
+use crate::text::one_line;
 
 /// A CNI error code. Plugins may define their own from 100 on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ pub struct Error {
 impl Error {
     /// An error with this code and message.
     pub fn new(code: Code, message: impl Display) -> Self {
-        Self { code, msg: OneLine(&message.to_string()).to_string() }
+        Self { code, msg: one_line(&message.to_string()) }
     }
 
     /// The CNI code.
@@ -84,17 +86,5 @@ impl From<ferrule_json::Error> for Error {
             _ => Code::DECODE,
         };
         Self::new(code, error)
-    }
-}
-
-/// Text without line breaks or terminal controls, cut to a length that suits a log or an event.
-pub(crate) struct OneLine<'a>(pub(crate) &'a str);
-
-impl Display for OneLine<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MAX_CHARS: usize = 4096;
-        let mut chars = self.0.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
-        chars.by_ref().take(MAX_CHARS).try_for_each(|c| fmt::Write::write_char(f, c))?;
-        chars.next().map_or(Ok(()), |_| f.write_str("..."))
     }
 }

@@ -1,20 +1,20 @@
 //! The caller's side of the protocol: running one plugin.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
 use crate::lifeline::Lifeline;
+use crate::log::config_warnings;
+use crate::output::Output;
 use crate::{Args, Attachment, Code, Error, Invalid, Verb};
 
-/// How much of a plugin's stderr is kept.
-const MAX_STDERR: usize = 64 << 10;
 /// The pause between attempts to run a binary that an installer still has open for writing.
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -32,8 +32,20 @@ pub fn find_plugin(plugin: &str, path: &[PathBuf]) -> Result<PathBuf, Error> {
         let message = format_args!(
             "failed to find plugin {plugin:?} in path [{dirs}]; install it on this node"
         );
-        Error::new(Code::INVALID_CONFIG, message)
+        // The config may be right, and a caller must not give up on it as on one that is refused.
+        Error::new(Code::INTERNAL, message)
     })
+}
+
+/// Whether the plugin's answer to CHECK means anything. whereabouts fails each one, as "not implemented".
+pub fn answers_check(plugin: &str) -> bool {
+    plugin != "whereabouts"
+}
+
+/// Whether `binary` is the running program, under whatever name.
+pub fn is_this_program(binary: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(binary).is_some_and(|theirs| Some(theirs) == identity(Path::new("/proc/self/exe")))
 }
 
 /// What a plugin is run with, besides its verb and config.
@@ -55,32 +67,38 @@ impl Call<'_> {
     /// The plugin and its descendants are killed at the timeout, if the future is dropped, and if
     /// this process dies. Its stderr is copied to ours.
     pub async fn run(&self, verb: Verb, plugin: &str, config: &Value) -> Result<Vec<u8>, Error> {
+        self.run_noting(verb, plugin, config, &mut Vec::new()).await
+    }
+
+    /// As [`run`](Self::run), and adds what the plugin says about its config to `warnings`.
+    pub(crate) async fn run_noting(
+        &self,
+        verb: Verb,
+        plugin: &str,
+        config: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<u8>, Error> {
         let binary = find_plugin(plugin, self.path)?;
         let input = config.to_string();
-        let outcome =
-            match tokio::time::timeout(self.timeout, self.execute(verb, &binary, input.as_bytes()))
-                .await
-            {
-                Err(_) => Err(Error::new(
-                    Code::TRY_AGAIN,
-                    format_args!("no answer in {:?}, so it was killed", self.timeout),
-                )),
-                Ok(Err(error)) => Err(Error::new(
-                    Code::IO,
-                    format_args!("cannot run {}: {error}", binary.display()),
-                )),
-                Ok(Ok((status, stdout, _))) if status.success() => Ok(stdout),
-                Ok(Ok((status, stdout, stderr))) => Err(failure(status, &stdout, &stderr)),
-            };
+        let run = self.execute(verb, &binary, input.as_bytes());
+        let outcome = match tokio::time::timeout(self.timeout, run).await {
+            Err(_) => Err(Error::new(
+                Code::TRY_AGAIN,
+                format_args!("no answer in {:?}, so it was killed", self.timeout),
+            )),
+            Ok(Err(error)) => {
+                Err(Error::new(Code::IO, format_args!("cannot run {}: {error}", binary.display())))
+            }
+            Ok(Ok(output)) => {
+                let stderr = String::from_utf8_lossy(&output.stderr);
+                warnings.extend(config_warnings(&stderr).map(str::to_owned));
+                output.into_result()
+            }
+        };
         outcome.map_err(|error| error.context(format_args!("{plugin} {verb}")))
     }
 
-    async fn execute(
-        &self,
-        verb: Verb,
-        binary: &Path,
-        input: &[u8],
-    ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+    async fn execute(&self, verb: Verb, binary: &Path, input: &[u8]) -> io::Result<Output> {
         let attachment = self.attachment;
         let mut command = Command::new(binary);
         command
@@ -110,15 +128,15 @@ impl Call<'_> {
             if let Some(mut stdin) = stdin {
                 let _ = stdin.write_all(input).await;
             }
+            std::future::pending().await
         };
-        // One byte over the limit, so that the parser refuses the text as too large.
-        let stdout = drain(child.stdout.take(), ferrule_json::MAX_BYTES + 1);
-        let stderr = drain(child.stderr.take(), MAX_STDERR);
-        let ((), stdout, stderr, status) = tokio::join!(feed, stdout, stderr, child.wait());
-        let (status, stdout, stderr) = (status?, stdout?, stderr?);
+        let output = tokio::select! {
+            output = Output::collect(&mut child, verb == Verb::Add) => output?,
+            never = feed => never,
+        };
         lifeline.release()?;
-        let _ = io::stderr().write_all(&stderr);
-        Ok((status, stdout, stderr))
+        let _ = io::stderr().write_all(&output.stderr);
+        Ok(output)
     }
 }
 
@@ -129,37 +147,6 @@ async fn spawn(command: &mut Command) -> io::Result<(Child, Lifeline)> {
                 tokio::time::sleep(BUSY_PAUSE).await
             }
             spawned => return spawned,
-        }
-    }
-}
-
-/// Keeps the first `limit` bytes and discards the rest, so that the writer never blocks.
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> io::Result<Vec<u8>> {
-    let mut kept = Vec::new();
-    if let Some(mut pipe) = pipe {
-        (&mut pipe).take(limit as u64).read_to_end(&mut kept).await?;
-        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-    }
-    Ok(kept)
-}
-
-fn failure(status: ExitStatus, stdout: &[u8], stderr: &[u8]) -> Error {
-    #[derive(Deserialize)]
-    struct Reported {
-        code: Option<Code>,
-        msg: String,
-        #[serde(default)]
-        details: String,
-    }
-    match ferrule_json::from_slice(stdout) {
-        Ok(Reported { code, msg, details }) => {
-            let error = Error::new(code.filter(|code| code.0 != 0).unwrap_or(Code::INTERNAL), msg);
-            if details.is_empty() { error } else { error.and(details) }
-        }
-        Err(_) => {
-            let said = [stderr, stdout].into_iter().find(|text| !text.trim_ascii().is_empty());
-            let said = String::from_utf8_lossy(said.unwrap_or(b"no message"));
-            Error::new(Code::INTERNAL, format_args!("{status}: {said}"))
         }
     }
 }

@@ -50,6 +50,26 @@ pub fn remove(path: &Path) -> Result<(), Error> {
     })
 }
 
+/// Removes the drafts that killed writers have left in a folder that is ours alone.
+pub fn remove_drafts(dir: &Path) -> Result<(), Error> {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if ferrule_files::is_draft(&path) {
+            fs::remove_file(&path).map_err(failed("remove", &path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Confirms that a file can be written in `dir`, or in the nearest folder above it that exists.
+///
+/// It writes one that has no name, because a full ext4 still reports some blocks as free.
+pub fn check_writable(dir: &Path) -> Result<(), Error> {
+    let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
+    let probe = tempfile::tempfile_in(existing).and_then(|mut file| file.write_all(&[0; 8192]));
+    probe.map_err(failed("write in", dir))
+}
+
 /// The kernel's random ID of this boot.
 pub fn boot_id() -> Result<String, Error> {
     let path = Path::new("/proc/sys/kernel/random/boot_id");

@@ -101,10 +101,21 @@ impl Network {
 
     /// Runs ADD, giving each plugin the result of the one before.
     pub async fn add(&self, call: &Call<'_>, capabilities: &Object) -> Result<AddResult, Error> {
+        self.add_noting(call, capabilities, &mut Vec::new()).await
+    }
+
+    /// As [`add`](Self::add), and adds each plugin's [config warnings](crate::log::Log::config_warning)
+    /// to `warnings`, also if it fails.
+    pub async fn add_noting(
+        &self,
+        call: &Call<'_>,
+        capabilities: &Object,
+        warnings: &mut Vec<String>,
+    ) -> Result<AddResult, Error> {
         let mut result = None;
         for plugin in &self.plugins {
             let config = self.input(plugin, capabilities, result.as_ref());
-            let output = call.run(Verb::Add, type_of(plugin), &config).await?;
+            let output = call.run_noting(Verb::Add, type_of(plugin), &config, warnings).await?;
             let decoded = AddResult::from_slice(&output);
             result = Some(
                 decoded.map_err(|error| error.context(format_args!("{} ADD", type_of(plugin))))?,
@@ -167,6 +178,11 @@ impl Network {
             errors.extend(call.run(Verb::Gc, type_of(plugin), &config).await.err());
         }
         Error::all(errors)
+    }
+
+    /// Each plugin's config as it is sent, but for the results and capabilities of one call.
+    pub fn configs(&self) -> impl Iterator<Item = Value> {
+        self.plugins.iter().map(|plugin| self.input(plugin, &Object::new(), None))
     }
 
     fn plugins_for(&self, verb: Verb) -> &[Object] {

@@ -68,7 +68,14 @@ pub fn draft_of(path: &Path) -> PathBuf {
     path.with_file_name(format!(".{}.new", path.file_name().unwrap_or_default().display()))
 }
 
+/// Whether `path` has the name of a [draft](draft_of).
+pub fn is_draft(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b".") && name.ends_with(b".new")
+}
+
 /// A stale draft is removed and not reused, since it may be read-only or a symbolic link.
+/// tempfile's builder fails where the name is taken.
 fn create_anew(path: &Path, mode: u32) -> io::Result<File> {
     let create = || File::options().write(true).create_new(true).mode(mode).open(path);
     match create() {

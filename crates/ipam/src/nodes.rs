@@ -28,6 +28,28 @@ fn normal(name: impl AsRef<[u8]>) -> String {
     ferrule_files::text(name.as_ref()).trim().to_ascii_lowercase()
 }
 
+/// The name of a node that the config lists, if it lists any.
+pub(crate) fn first(ipam: &Ipam) -> String {
+    let name = match &ipam.nodes {
+        Some(Value::Object(map)) => map.keys().next().cloned(),
+        list => list.as_ref().and_then(|list| listed(list).ok()?.into_iter().next()),
+    };
+    normal(name.unwrap_or_default())
+}
+
+/// A list without `slices` works until it grows. Clusters run such configs, so it is not refused.
+pub(crate) fn warning(ipam: &Ipam) -> Option<String> {
+    let count = listed(ipam.nodes.as_ref().filter(|_| ipam.slices.is_none())?).ok()?.len();
+    Some(format!(
+        "ipam has no \"slices\", so a change to \"nodes\" would move each node's range onto addresses \
+         that are in use; set \"slices\": {count}, or more if no pod uses the network yet"
+    ))
+}
+
+fn listed(nodes: &Value) -> Result<Vec<String>, Error> {
+    ferrule_json::from_value(nodes).map_err(|error| invalid(error).context("nodes"))
+}
+
 /// The sets of `node`. Every node's are checked, so that all nodes refuse a faulty config alike.
 pub(crate) fn share(ipam: &Ipam, node: &str) -> Result<Vec<RangeSet>, Error> {
     match &ipam.nodes {
@@ -35,11 +57,7 @@ pub(crate) fn share(ipam: &Ipam, node: &str) -> Result<Vec<RangeSet>, Error> {
             "\"nodes\" is required: a list of node names, or a map from names to ranges",
         )),
         Some(Value::Object(map)) => mapped(ipam, map, node),
-        Some(list) => {
-            let names: Vec<String> =
-                ferrule_json::from_value(list).map_err(|error| invalid(error).context("nodes"))?;
-            sliced(ipam, &names, node)
-        }
+        Some(list) => sliced(ipam, &listed(list)?, node),
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Pool {
     routes: Vec<Route>,
     dns: Dns,
     near_misses: Vec<UnknownKey>,
+    warnings: Vec<String>,
 }
 
 /// Why no lease was made. Nothing is held afterwards.
@@ -45,13 +46,9 @@ impl Pool {
     /// Reads and checks a request whose `ipam.type` this crate [`serves`](crate::serves).
     /// `node_name_file` is normally [`NODE_NAME_FILE`](crate::NODE_NAME_FILE).
     pub fn new(request: &Request, node_name_file: &Path) -> Result<Self, Error> {
-        let (network, mut near_misses): (Network, _) =
-            ferrule_json::from_value_with_unknown(&request.config)?;
-        near_misses.retain(|key| {
-            key.suggestion.is_some() && key.path.to_ascii_lowercase().starts_with("ipam.")
-        });
+        let (network, near_misses) = read(request)?;
         let checked = || {
-            let sets = sets(&network, request.version, node_name_file)?;
+            let sets = sets(&network, request.version, || nodes::node_name(node_name_file))?;
             let sets = with_requested(sets, network.requested(&request.args)?)?;
             match &network.ipam.resolv_conf {
                 Some(path) => Ok((sets, resolv::read(path)?)),
@@ -61,7 +58,22 @@ impl Pool {
         let (sets, dns) = checked()
             .map_err(|error: Error| near_misses.iter().fold(error.context("ipam"), Error::and))?;
         let store = Store::of_network(network.ipam.data_dir.as_deref(), request.name.as_ref());
-        Ok(Self { store, sets, routes: network.ipam.routes, dns, near_misses })
+        let warnings = warnings(&network, &near_misses);
+        Ok(Self { store, sets, routes: network.ipam.routes, dns, near_misses, warnings })
+    }
+
+    /// Checks a request as [`new`](Self::new) would on one of its nodes, and gives its
+    /// [warnings](Self::warnings). It reads no file.
+    pub fn validate(request: &Request) -> Result<Vec<String>, Error> {
+        let (network, near_misses) = read(request)?;
+        let checked = sets(&network, request.version, || Ok(nodes::first(&network.ipam)));
+        checked.map_err(|error| near_misses.iter().fold(error.context("ipam"), Error::and))?;
+        Ok(warnings(&network, &near_misses))
+    }
+
+    /// What is probably a mistake in the config, each with its fix.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Where its leases are.
@@ -79,6 +91,15 @@ impl Pool {
     /// It does not read other leases, so it is for the caller to know that `owner` has none yet.
     pub fn lease(&self, owner: &Owner) -> Result<AddResult, LeaseError> {
         let _lock = self.store.lock()?;
+        match self.lease_under_lock(owner) {
+            Err(LeaseError::Taken(_)) if self.store.free_blank(&self.store.leases()?)? => {
+                self.lease_under_lock(owner)
+            }
+            leased => leased,
+        }
+    }
+
+    fn lease_under_lock(&self, owner: &Owner) -> Result<AddResult, LeaseError> {
         let mut ips = Vec::new();
         if let Err(error) = self.reserve(owner, &mut ips) {
             ips.iter().try_for_each(|ip| self.store.unreserve(ip.address.addr()))?;
@@ -99,7 +120,9 @@ impl Pool {
     ) -> Result<(), LeaseError> {
         for (index, (set, _)) in self.sets.iter().enumerate() {
             let addresses = || set.after(self.store.last_reserved(index)).map(|(_, ip)| ip);
-            if !addresses().any(|ip| self.store.is_free(ip)) && !addresses().any(&mut reclaimable) {
+            if !addresses().any(|ip| self.store.is_free(ip))
+                && !addresses().any(|ip| reclaimable(ip) || self.store.is_blank(ip))
+            {
                 return Err(taken(set, None));
             }
         }
@@ -122,6 +145,18 @@ impl Pool {
     }
 }
 
+fn read(request: &Request) -> Result<(Network, Vec<UnknownKey>), Error> {
+    let (network, mut unknown) = ferrule_json::from_value_with_unknown(&request.config)?;
+    unknown.retain(|key| {
+        key.suggestion.is_some() && key.path.to_ascii_lowercase().starts_with("ipam.")
+    });
+    Ok((network, unknown))
+}
+
+fn warnings(network: &Network, near_misses: &[UnknownKey]) -> Vec<String> {
+    near_misses.iter().map(ToString::to_string).chain(nodes::warning(&network.ipam)).collect()
+}
+
 fn taken(set: &RangeSet, requested: Option<IpAddr>) -> LeaseError {
     LeaseError::Taken(match requested {
         Some(ip) => format!("requested IP address {ip} is not available in range set {set}"),
@@ -135,12 +170,12 @@ fn taken(set: &RangeSet, requested: Option<IpAddr>) -> LeaseError {
 fn sets(
     network: &Network,
     version: Version,
-    node_name_file: &Path,
+    node: impl FnOnce() -> Result<String, Error>,
 ) -> Result<Vec<RangeSet>, Error> {
     let ipam = &network.ipam;
     let mut sets = config::sets("runtimeConfig.ipRanges", &network.runtime_config.ip_ranges)?;
     sets.extend(match (ipam.kind == NODE_RANGES, &ipam.nodes) {
-        (true, _) => nodes::share(ipam, &nodes::node_name(node_name_file)?)?,
+        (true, _) => nodes::share(ipam, &node()?)?,
         (false, None) => ipam.sets()?,
         (false, Some(_)) => {
             return Err(invalid(format_args!("\"nodes\" needs the type \"{NODE_RANGES}\"")));

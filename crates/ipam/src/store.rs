@@ -126,6 +126,7 @@ impl Store {
     }
 
     /// Reads every lease and frees those of `owner`, or failing that those of its bare container.
+    /// It also frees those that a power cut left blank.
     pub fn release_all(&self, owner: &Owner) -> Result<(), Error> {
         let Some(_lock) = self.lock_existing()? else { return Ok(()) };
         let leases = self.leases()?;
@@ -135,7 +136,22 @@ impl Store {
             .iter()
             .filter(|lease| lease.owner == *owner)
             .try_for_each(|lease| remove(&self.lease_path(lease.address)))?;
+        self.free_blank(&leases)?;
         remove(&self.dir.join(DRAFT))
+    }
+
+    /// Frees the leases that a power cut left blank, and says whether there were any.
+    ///
+    /// The caller holds the lock, under which every plugin writes a lease's owner. So the owner of
+    /// a blank one never got its address, or ended with the power.
+    pub(crate) fn free_blank(&self, leases: &[Lease]) -> Result<bool, Error> {
+        let mut blank = leases.iter().filter(|lease| self.is_blank(lease.address)).peekable();
+        let any = blank.peek().is_some();
+        blank.try_for_each(|lease| self.unreserve(lease.address)).map(|()| any)
+    }
+
+    pub(crate) fn is_blank(&self, address: IpAddr) -> bool {
+        self.text_of(address).is_ok_and(|text| text.is_some_and(|text| text.is_empty()))
     }
 
     pub(crate) fn lock(&self) -> Result<Lock, Error> {

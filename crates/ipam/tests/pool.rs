@@ -267,7 +267,7 @@ fn release_frees_a_torn_lease_but_never_anothers() {
     assert_eq!(left(), addresses[5..]);
 
     write();
-    for gone in [vec![4], vec![3, 4]] {
+    for gone in [vec![0, 1, 4], vec![0, 1, 3, 4]] {
         store.release_all(&owner).unwrap();
         assert!(
             left().iter().eq(addresses
@@ -321,4 +321,27 @@ proptest! {
         });
         prop_assert!(node.files().keys().eq(["last_reserved_ip.0", "lock"]));
     }
+}
+
+#[test]
+fn a_lease_that_a_power_cut_left_blank_comes_back_at_del_or_when_it_is_needed() {
+    let node = Node::named("n");
+    let pool = node.pool(json!({"subnet": "192.0.2.0/30"})).unwrap();
+    let cut = || fs::write(node.0.path().join("net/192.0.2.2"), "").unwrap();
+    lease(&pool, "first");
+    cut();
+    pool.check_room(|_| false).unwrap();
+    assert_eq!(lease(&pool, "second"), ["192.0.2.2/30"]);
+    cut();
+    pool.store().release_all(&owner("second")).unwrap();
+    assert!(!node.files().contains_key("192.0.2.2"));
+}
+
+#[test]
+fn a_list_of_nodes_without_slices_is_served_with_a_warning() {
+    let mut ipam = json!({"type": "node-ranges", "subnet": "192.0.2.0/24", "nodes": ["m", "n"]});
+    let warnings = |ipam: &Value| Node::named("n").pool(ipam.clone()).unwrap().warnings().join("");
+    assert!(warnings(&ipam).contains(r#"set "slices": 2"#));
+    ipam["slices"] = 2.into();
+    assert_eq!(warnings(&ipam), "");
 }

@@ -1,6 +1,5 @@
 //! One method for each request.
 
-use std::fmt::Debug;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,13 +8,15 @@ use k8s_openapi::api::core::v1::{self, ConfigMap};
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, GetParams, ListParams, PostParams};
 use kube::config::Kubeconfig;
-use kube::core::{ApiResource, Request};
+use kube::core::{ApiResource, ListMeta, Request};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tower::BoxError;
 
 use crate::connect::connect;
+use crate::credentials::settings;
 use crate::error::{Error, Result, first_line};
 use crate::network::{Definition, DefinitionObject, Network2018};
 use crate::pod::{Pod, PodObject, PodSummary};
@@ -23,39 +24,51 @@ use crate::pod::{Pod, PodObject, PodSummary};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// Objects in one reply to a list.
 const PAGE: u32 = 100;
+const OPERATORS_TOOL: &str = "ferrule";
+
+#[derive(Deserialize)]
+struct Page<K> {
+    #[serde(default)]
+    metadata: ListMeta,
+    items: Option<Vec<K>>,
+}
 
 /// A client whose requests each end within 20 seconds. An object that does not exist is None.
 #[derive(Clone)]
 pub struct Client {
     kube: kube::Client,
     pub(crate) server: http::Uri,
+    /// For each request. A plugin has a deadline of its own.
+    timeout: Duration,
 }
 
 impl Client {
     /// With the credentials in a kubeconfig.
     pub fn from_kubeconfig(path: &Path) -> Result<Self> {
-        let client = read_kubeconfig(path).and_then(Self::new);
+        let client = read_kubeconfig(path).and_then(|config| Self::new(config, OPERATORS_TOOL));
         client.map_err(unusable(format!("cannot use {}", path.display())))
     }
 
     /// With those in `KUBECONFIG` or `~/.kube/config`, else the pod's service account.
     /// `server` takes the place of their URL.
-    pub async fn from_environment(server: Option<&str>) -> Result<Self> {
-        let client = async {
-            let mut config = kube::Config::infer().await?;
+    pub fn from_environment(server: Option<&str>) -> Result<Self> {
+        let client = || {
+            let mut config = match Kubeconfig::read() {
+                Ok(kubeconfig) => settings(kubeconfig)?,
+                Err(unread) => kube::Config::incluster()
+                    .map_err(|error| format!("{error}, and {}", first_line(unread)))?,
+            };
             if let Some(url) = server {
                 config.cluster_url = url.parse().map_err(|error| format!("{url:?}: {error}"))?;
             }
-            Self::new(config)
+            Self::new(config, OPERATORS_TOOL)
         };
-        client.await.map_err(unusable("cannot use the API server".into()))
+        client().map_err(unusable("cannot use the API server".into()))
     }
 
     /// With a kubeconfig, else the pod's service account, on a plugin's connection.
     pub(crate) fn for_plugin(program: &str, kubeconfig: Option<&Path>) -> Result<Self> {
-        let new = |config: kube::Config| {
-            Ok(Self { server: config.cluster_url.clone(), kube: connect(config, program)? })
-        };
+        let new = |config| Ok(Self { timeout: Duration::MAX, ..Self::new(config, program)? });
         match kubeconfig {
             Some(path) => read_kubeconfig(path)
                 .and_then(new)
@@ -69,22 +82,33 @@ impl Client {
         }
     }
 
-    fn new(config: kube::Config) -> Result<Self, BoxError> {
-        Ok(Self { server: config.cluster_url.clone(), kube: config.try_into()? })
+    fn new(config: kube::Config, program: &str) -> Result<Self, BoxError> {
+        let server = config.cluster_url.clone();
+        Ok(Self { server, kube: connect(config, program)?, timeout: REQUEST_TIMEOUT })
     }
 
     /// Reads a NetworkAttachmentDefinition.
     pub async fn definition(&self, namespace: &str, name: &str) -> Result<Option<Definition>> {
         let api: Api<DefinitionObject> =
             Api::namespaced_with(self.kube.clone(), namespace, &Definition::api_resource());
-        Ok(send(api.get_opt(name)).await?.map(Into::into))
+        Ok(self.find(api.get(name)).await?.map(Into::into))
     }
 
-    /// Lists the NetworkAttachmentDefinitions of all namespaces.
-    pub async fn definitions(&self) -> Result<Vec<Definition>> {
-        let api: Api<DefinitionObject> =
-            Api::all_with(self.kube.clone(), &Definition::api_resource());
-        list(&api, ListParams::default(), |object| Some(object.into())).await
+    /// Hands `visit` each NetworkAttachmentDefinition, of all namespaces.
+    pub async fn each_definition(&self, mut visit: impl FnMut(Definition)) -> Result<()> {
+        let visit = |object: DefinitionObject| visit(object.into());
+        self.list(self.all_definitions().resource_url(), ListParams::default(), visit).await
+    }
+
+    /// The namespaces that have a NetworkAttachmentDefinition of this name, as far as one reply tells.
+    pub async fn namespaces_defining(&self, name: &str) -> Result<Vec<String>> {
+        let query = ListParams::default().fields(&format!("metadata.name={name}")).limit(PAGE);
+        let page = self.send(self.all_definitions().list(&query)).await?;
+        Ok(page.items.into_iter().filter_map(|object| object.metadata.namespace).collect())
+    }
+
+    fn all_definitions(&self) -> Api<DefinitionObject> {
+        Api::all_with(self.kube.clone(), &Definition::api_resource())
     }
 
     /// Reads a `Network` of multus 1.2.
@@ -102,40 +126,39 @@ impl Client {
         let (params, body) = (PostParams::default(), serde_json::to_vec(pod)?);
         let request =
             raw_pods(pod.namespace()).replace_subresource("status", pod.name(), &params, body);
-        send(self.kube.request_text(request.map_err(kube::Error::BuildRequest)?)).await.map(drop)
+        self.send(self.kube.request_text(request.map_err(kube::Error::BuildRequest)?))
+            .await
+            .map(drop)
     }
 
-    /// Lists the pods of all namespaces that the field selector matches and `keep` accepts.
-    pub async fn pods(
-        &self,
-        fields: &str,
-        keep: impl Fn(&PodSummary) -> bool,
-    ) -> Result<Vec<PodSummary>> {
-        let api: Api<PodObject> = Api::all_with(self.kube.clone(), &pod_resource());
-        list(&api, ListParams::default().fields(fields), |pod| Some(pod.into()).filter(&keep)).await
+    /// Hands `visit` each pod, of all namespaces, that the field selector matches.
+    pub async fn each_pod(&self, fields: &str, mut visit: impl FnMut(PodSummary)) -> Result<()> {
+        let query = ListParams::default().fields(fields);
+        self.list("/api/v1/pods", query, |pod: PodObject| visit(pod.into())).await
     }
 
     /// Lists, in full, a namespace's pods that the label selector matches.
     pub async fn labelled_pods(&self, namespace: &str, labels: &str) -> Result<Vec<Value>> {
-        let query = ListParams::default().labels(labels);
-        list(&self.untyped_pods(namespace), query, |pod| Some(json!(pod))).await
+        let (query, mut pods) = (ListParams::default().labels(labels), Vec::new());
+        self.list(&raw_pods(namespace).url_path, query, |pod| pods.push(pod)).await?;
+        Ok(pods)
     }
 
     /// Creates a pod, and returns it as it was stored.
     pub async fn create_pod(&self, namespace: &str, pod: Value) -> Result<Value> {
         let (api, pod) = (self.untyped_pods(namespace), serde_json::from_value(pod)?);
-        Ok(json!(send(api.create(&PostParams::default(), &pod)).await?))
+        Ok(json!(self.send(api.create(&PostParams::default(), &pod)).await?))
     }
 
     /// Deletes a namespace's pods that the label selector matches.
     pub async fn delete_pods(&self, namespace: &str, labels: &str) -> Result<()> {
         let (api, query) = (self.untyped_pods(namespace), ListParams::default().labels(labels));
-        send(api.delete_collection(&DeleteParams::default(), &query)).await.map(drop)
+        self.send(api.delete_collection(&DeleteParams::default(), &query)).await.map(drop)
     }
 
     pub(crate) async fn create_event(&self, namespace: &str, event: &v1::Event) -> Result<()> {
         let api = Api::namespaced(self.kube.clone(), namespace);
-        send(api.create(&PostParams::default(), event)).await.map(drop)
+        self.send(api.create(&PostParams::default(), event)).await.map(drop)
     }
 
     /// Reads one key of a ConfigMap.
@@ -146,7 +169,7 @@ impl Client {
         key: &str,
     ) -> Result<Option<String>> {
         let api: Api<ConfigMap> = Api::namespaced(self.kube.clone(), namespace);
-        Ok(send(api.get_opt(name)).await?.and_then(|map| map.data?.remove(key)))
+        Ok(self.find(api.get(name)).await?.and_then(|map| map.data?.remove(key)))
     }
 
     /// k8s-openapi's `Pod` would be a large part of the binary.
@@ -157,15 +180,52 @@ impl Client {
     /// For an object that does not have the shape that [`Api`] needs.
     async fn get_raw<T: DeserializeOwned>(&self, all: &Request, name: &str) -> Result<Option<T>> {
         let request = all.get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
-        match send(self.kube.request(request)).await {
+        self.find(self.kube.request(request)).await
+    }
+
+    async fn find<T>(&self, get: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+        match self.send(get).await {
             Err(Error::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(None),
             read => read.map(Some),
         }
     }
+
+    /// Holds one page at a time, and asks for fewer objects where they are large.
+    async fn list<K: DeserializeOwned>(
+        &self,
+        path: &str,
+        mut query: ListParams,
+        mut visit: impl FnMut(K),
+    ) -> Result<()> {
+        let mut count = PAGE;
+        loop {
+            query.limit = Some(count);
+            let request = Request::new(path).list(&query).map_err(kube::Error::BuildRequest)?;
+            let page: Page<K> = match self.send(self.kube.request(request)).await {
+                Err(Error::TooLarge { .. }) if count > 1 => {
+                    count /= 2;
+                    continue;
+                }
+                page => page?,
+            };
+            count = PAGE.min(count + count.div_ceil(8));
+            page.items.into_iter().flatten().for_each(&mut visit);
+            query.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if query.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+        let late =
+            |_| Error::Unreachable(format!("the API server gave no answer in {REQUEST_TIMEOUT:?}"));
+        Ok(timeout(self.timeout, request).await.map_err(late)??)
+    }
 }
 
 fn read_kubeconfig(path: &Path) -> Result<kube::Config, BoxError> {
-    Ok(Kubeconfig::read_from(path)?.try_into()?)
+    settings(Kubeconfig::read_from(path)?)
 }
 
 fn unusable(context: String) -> impl FnOnce(BoxError) -> Error {
@@ -178,27 +238,4 @@ fn pod_resource() -> ApiResource {
 
 fn raw_pods(namespace: &str) -> Request {
     Request::new(format!("/api/v1/namespaces/{namespace}/pods"))
-}
-
-/// Lists page by page, and holds on only to what `keep` makes of each object.
-async fn list<K: Clone + Debug + DeserializeOwned, T>(
-    api: &Api<K>,
-    query: ListParams,
-    keep: impl Fn(K) -> Option<T>,
-) -> Result<Vec<T>> {
-    let (mut query, mut kept) = (query.limit(PAGE), Vec::new());
-    loop {
-        let page = send(api.list(&query)).await?;
-        kept.extend(page.items.into_iter().filter_map(&keep));
-        query.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if query.continue_token.is_none() {
-            return Ok(kept);
-        }
-    }
-}
-
-async fn send<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    let late =
-        |_| Error::Unreachable(format!("the API server gave no answer in {REQUEST_TIMEOUT:?}"));
-    Ok(timeout(REQUEST_TIMEOUT, request).await.map_err(late)??)
 }

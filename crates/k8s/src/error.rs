@@ -1,7 +1,13 @@
 //! Why a request failed.
 
+use std::time::Duration;
+
 use ferrule_cni::Code;
 use http::StatusCode;
+
+/// The advice for a handshake or a key that fails for want of an algorithm.
+pub(crate) const P521_HINT: &str = "if a certificate has a P-521 key, which Go reads and Ferrule \
+    does not, issue it anew with an RSA, P-256 or P-384 key";
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,8 +28,16 @@ pub enum Error {
         status: StatusCode,
         /// The server's reason, if it gave one.
         message: String,
+        /// How long it wants to be left alone.
+        retry_after: Option<Duration>,
     },
-    /// The answer is too large, or is not the object that was asked for.
+    /// The answer is too large.
+    #[error("cannot decode the API server's answer: larger than the limit of {limit} bytes")]
+    TooLarge {
+        /// The limit in bytes.
+        limit: usize,
+    },
+    /// The answer is not the object that was asked for.
     #[error("cannot decode the API server's answer: {0}")]
     Undecodable(String),
     /// A failure that usually passes has lasted until the deadline.
@@ -49,17 +63,13 @@ impl Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(refusal) => Self::Refused {
-                // The API server's own refusals always have a code.
-                status: StatusCode::from_u16(refusal.code).unwrap_or(StatusCode::BAD_GATEWAY),
-                message: refusal.message,
-            },
             kube::Error::BuildRequest(error) => Self::Invalid(error.to_string()),
             kube::Error::SerdeError(error) => error.into(),
             kube::Error::FromUtf8(error) => Self::Undecodable(error.to_string()),
-            kube::Error::Service(error) if error.is::<ferrule_json::Error>() => {
-                Self::Undecodable(error.to_string())
-            }
+            kube::Error::Service(error) => match error.downcast() {
+                Ok(ours) => *ours,
+                Err(error) => Self::Unreachable(root_cause(&*error)),
+            },
             error => Self::Unreachable(root_cause(&error)),
         }
     }
@@ -79,7 +89,7 @@ impl From<Error> for ferrule_cni::Error {
                 Self::new(Code::INVALID_CONFIG, error).and("grant it in multus's ClusterRole")
             }
             Error::Refused { .. } => Self::new(Code::INTERNAL, error),
-            Error::Undecodable(_) => Self::new(Code::DECODE, error),
+            Error::Undecodable(_) | Error::TooLarge { .. } => Self::new(Code::DECODE, error),
             Error::Unreachable(_) | Error::Unavailable { .. } => Self::new(Code::TRY_AGAIN, error),
         }
     }
@@ -90,7 +100,13 @@ fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
-    error.to_string()
+    let cause = error.to_string();
+    // rustls's words, when the server's key or its CA's is on a curve that ring lacks.
+    match ["HandshakeFailure", "UnsupportedSignatureAlgorithm"].iter().any(|it| cause.contains(it))
+    {
+        true => format!("{cause}; {P521_HINT}"),
+        false => cause,
+    }
 }
 
 /// For an error about a kubeconfig: a YAML error goes on to quote the file, and with it the token.

@@ -6,13 +6,17 @@
 
 mod client;
 mod connect;
+mod credentials;
 mod error;
 mod event;
 mod network;
 mod pod;
+mod proxy;
 mod retry;
+mod tls;
 
 pub use client::Client;
+pub use connect::use_built_in_resolvers;
 pub use error::Error;
 pub use event::Event;
 pub use http::StatusCode;

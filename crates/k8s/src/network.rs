@@ -8,6 +8,19 @@ use kube::core::object::NotUsed;
 use kube::core::{ApiResource, GroupVersionKind, Object};
 use serde::Deserialize;
 
+/// A tenant writes the config, and every node reads it. This many take about 4 MiB.
+const MAX_VALUES: usize = 40_000;
+
+/// By the text, so that nothing is built first. An array or an object takes the memory of four values.
+fn value_count(byte: u8) -> usize {
+    match byte {
+        b'[' | b'{' => 4,
+        b',' => 1,
+        _ => 0,
+    }
+}
+
+/// Names the resource that a definition's devices come from.
 const RESOURCE_ANNOTATION: &str = "k8s.v1.cni.cncf.io/resourceName";
 
 /// A NetworkAttachmentDefinition. It displays as `namespace/name`.
@@ -33,10 +46,22 @@ impl Definition {
         ApiResource::from_gvk_with_plural(&kind, "network-attachment-definitions")
     }
 
+    /// Reads one from a manifest. `namespace` is for one that names none.
+    pub fn from_manifest(object: serde_json::Value, namespace: &str) -> Result<Self, Error> {
+        let read = serde_json::from_value(object);
+        let mut object: DefinitionObject = read.map_err(|error| Error::new(Code::DECODE, error))?;
+        object.metadata.namespace.get_or_insert_with(|| namespace.into());
+        Ok(object.into())
+    }
+
     /// The network in `spec.config`, which has the definition's name unless it gives its own.
     /// A definition without one stands for the file of that name on the node.
     pub fn network(&self) -> Result<Option<Network>, Error> {
         let Some(config) = &self.config else { return Ok(None) };
+        if config.bytes().map(value_count).sum::<usize>() > MAX_VALUES {
+            let message = format_args!("it has more than {MAX_VALUES} values; make it smaller");
+            return Err(Error::new(Code::INVALID_CONFIG, message));
+        }
         let mut network = Network::from_json(&ferrule_json::parse(config.as_bytes())?)?;
         if network.name.is_none() {
             let name = self.name.parse().map_err(|error| Error::new(Code::INVALID_CONFIG, error));

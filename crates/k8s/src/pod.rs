@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 
-use kube::core::Object;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -92,18 +91,34 @@ pub struct PodSummary {
     pub addresses: Vec<IpAddr>,
 }
 
-pub(crate) type PodObject = Object<Spec, Status>;
+/// Only what a summary has. kube's metadata would hold each pod's `managedFields` as a tree.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct PodObject {
+    metadata: BriefMetadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BriefMetadata {
+    namespace: String,
+    name: String,
+    annotations: BTreeMap<String, String>,
+    deletion_timestamp: Option<IgnoredAny>,
+}
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spec {
+struct Spec {
     node_name: String,
     host_network: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Status {
+struct Status {
     phase: String,
     #[serde(rename = "podIPs")]
     addresses: Vec<Address>,
@@ -115,12 +130,11 @@ struct Address {
 }
 
 impl From<PodObject> for PodSummary {
-    fn from(Object { metadata, spec, status, .. }: PodObject) -> Self {
-        let status = status.unwrap_or_default();
+    fn from(PodObject { metadata, spec, status }: PodObject) -> Self {
         Self {
-            namespace: metadata.namespace.unwrap_or_default(),
-            name: metadata.name.unwrap_or_default(),
-            annotations: metadata.annotations.unwrap_or_default(),
+            namespace: metadata.namespace,
+            name: metadata.name,
+            annotations: metadata.annotations,
             node: spec.node_name,
             host_network: spec.host_network,
             is_running: status.phase == "Running" && metadata.deletion_timestamp.is_none(),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{Backoff, BackoffBuilder, ExponentialBuilder, Retryable};
+use backon::{Backoff, BackoffBuilder, ExponentialBuilder};
 use ferrule_cni::{Code, Error as CniError};
 use futures_util::future::join_all;
 use http::StatusCode;
@@ -18,8 +18,8 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::pod::Pod;
 
-/// After this a connection is taken for dead and another is made.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that has just started answers 403 until it has read the roles.
+const FORBIDDEN_GRACE: Duration = Duration::from_secs(5);
 /// An attempt with less time than this would only replace the cause with "no answer".
 const SHORTEST_ATTEMPT: Duration = Duration::from_millis(50);
 /// With jitter, since a node that starts all its pods at once has many callers.
@@ -65,11 +65,15 @@ impl RetryingClient {
 
     /// Makes a request until it gets an answer that asking again would not change.
     pub async fn retry<T>(&self, request: impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
-        (|| self.attempt(&request))
-            .retry(self.pauses())
-            .sleep(sleep)
-            .when(|error| matches!(error, Error::Unavailable { .. }))
-            .await
+        self.persist(FORBIDDEN_GRACE, request).await
+    }
+
+    /// The same for a request that the credential need not allow, so that 403 is final at once.
+    pub async fn retry_optional<T>(
+        &self,
+        request: impl AsyncFn(&Client) -> Result<T>,
+    ) -> Result<T> {
+        self.persist(Duration::ZERO, request).await
     }
 
     /// Reads a pod that must exist. With its `uid`, refuses another that has taken its name.
@@ -123,7 +127,7 @@ impl RetryingClient {
         let create = async |(event, serial): (Event, i128)| -> Result<(), CniError> {
             let event = event.about(pod, self.program, now, serial);
             match self
-                .retry(async |client| client.create_event(pod.namespace(), &event).await)
+                .retry_optional(async |client| client.create_event(pod.namespace(), &event).await)
                 .await
             {
                 // An earlier attempt got through, or the namespace is gone.
@@ -138,24 +142,37 @@ impl RetryingClient {
         join_all(events.into_iter().zip(serials).map(create)).await.into_iter().collect()
     }
 
-    /// Fails with [`Error::Unavailable`] if another attempt may succeed.
-    async fn attempt<T>(&self, request: &impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
-        let client = self.client().await?;
-        let deadline = self.deadline.min(Instant::now() + ATTEMPT_TIMEOUT);
-        let (cause, reconnect) = match timeout_at(deadline, request(&client)).await {
-            Err(_) => ("no answer".to_owned(), true),
-            Ok(Err(Error::Unreachable(cause))) => (cause, true),
-            // The installer may be about to renew the token.
-            Ok(Err(Error::Refused { status: StatusCode::UNAUTHORIZED, .. })) => {
-                ("Unauthorized; renew the credentials in the kubeconfig".to_owned(), true)
+    async fn persist<T>(
+        &self,
+        forbidden_grace: Duration,
+        request: impl AsyncFn(&Client) -> Result<T>,
+    ) -> Result<T> {
+        let (mut pauses, mut first_forbidden) = (self.pauses(), None);
+        loop {
+            let client = self.client().await?;
+            let error = match timeout_at(self.deadline, request(&client)).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) => error,
+                Err(_) => Error::Unreachable("no answer".into()),
+            };
+            let mut is_in_grace =
+                || first_forbidden.get_or_insert_with(Instant::now).elapsed() < forbidden_grace;
+            let asked = match error {
+                // The installer may be about to renew the token.
+                Error::Unreachable(_) | Error::Refused { status: StatusCode::UNAUTHORIZED, .. } => {
+                    *self.client.lock().await = None;
+                    None
+                }
+                Error::Refused { status: StatusCode::FORBIDDEN, .. } if is_in_grace() => None,
+                Error::Refused { status, retry_after, .. } if is_passing(status) => retry_after,
+                _ => return Err(error),
+            };
+            let pause = pauses.next().map(|pause| pause + asked.unwrap_or_default());
+            match pause.filter(|&pause| leaves_time(pause, self.deadline)) {
+                Some(pause) => sleep(pause).await,
+                None => return Err(given_up(&client, error)),
             }
-            Ok(Err(error)) if error.status().is_some_and(is_passing) => (error.to_string(), false),
-            Ok(answer) => return answer,
-        };
-        if reconnect {
-            *self.client.lock().await = None;
         }
-        Err(Error::Unavailable { server: client.server.to_string(), cause })
     }
 
     async fn client(&self) -> Result<Client> {
@@ -170,12 +187,26 @@ impl RetryingClient {
     /// They end by the clock, since backon's own total counts only the time asleep.
     fn pauses(&self) -> impl Backoff + use<> {
         let deadline = self.deadline;
-        BACKOFF
-            .build()
-            .take_while(move |&pause| Instant::now() + pause + SHORTEST_ATTEMPT < deadline)
+        BACKOFF.build().take_while(move |&pause| leaves_time(pause, deadline))
     }
+}
+
+fn leaves_time(pause: Duration, deadline: Instant) -> bool {
+    Instant::now() + pause + SHORTEST_ATTEMPT < deadline
 }
 
 fn is_passing(status: StatusCode) -> bool {
     status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()
+}
+
+/// The error for a failure that has lasted until the deadline.
+fn given_up(client: &Client, last: Error) -> Error {
+    let cause = match last.status() {
+        Some(StatusCode::FORBIDDEN) => return last,
+        Some(StatusCode::UNAUTHORIZED) => {
+            "Unauthorized; renew the credentials in the kubeconfig".into()
+        }
+        _ => last.to_string(),
+    };
+    Error::Unavailable { server: client.server.to_string(), cause }
 }

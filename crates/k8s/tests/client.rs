@@ -28,7 +28,7 @@ async fn client(script: Vec<(&'static str, u16, Value)>) -> Client {
 }
 
 #[tokio::test]
-async fn a_list_of_pods_follows_its_pages_and_keeps_what_is_asked_for() {
+async fn a_list_of_pods_follows_its_pages_and_asks_again_for_one_that_is_too_large() {
     let pod = |name, deleted| {
         json!({
             "metadata": {"namespace": "ns", "name": name, "deletionTimestamp": deleted},
@@ -36,13 +36,15 @@ async fn a_list_of_pods_follows_its_pages_and_keeps_what_is_asked_for() {
             "status": {"phase": "Running", "podIPs": [{"ip": "192.0.2.5"}]},
         })
     };
-    let first = [pod("runs", None), pod("unwanted", None)];
+    let first = [pod("runs", None)];
     let last = [pod("ends", Some("2020-01-01T00:00:00Z"))];
     let client = client(vec![
+        ("/api/v1/pods", 200, json!({"padding": " ".repeat(4 << 20)})),
         ("/api/v1/pods", 200, json!({"metadata": {"continue": "more"}, "items": first})),
         ("/api/v1/pods", 200, json!({"metadata": {"continue": ""}, "items": last})),
     ]);
-    let pods = client.await.pods("a=b", |pod| pod.name != "unwanted").await.unwrap();
+    let mut pods = Vec::new();
+    client.await.each_pod("a=b", |pod| pods.push(pod)).await.unwrap();
     let lines: Vec<_> = pods
         .iter()
         .map(|pod| format!("{pod} {} {} {:?}", pod.node, pod.is_running, pod.addresses))
@@ -60,7 +62,9 @@ async fn a_definition_lends_its_name_to_its_config_or_has_none() {
     ]);
     let path = "/apis/k8s.cni.cncf.io/v1/network-attachment-definitions";
     let client = client(vec![(path, 200, json!({"items": items}))]).await;
-    let [full, blank, bare] = &client.definitions().await.unwrap()[..] else { panic!("not three") };
+    let mut all = Vec::new();
+    client.each_definition(|definition| all.push(definition)).await.unwrap();
+    let [full, blank, bare] = &all[..] else { panic!("not three") };
     assert_eq!(full.resource.as_deref(), Some("a.io/vf"));
     assert_eq!(full.network().unwrap().unwrap().name, "a".parse().ok());
     assert_eq!((blank.network(), bare.network()), (Ok(None), Ok(None)));
@@ -70,7 +74,12 @@ async fn a_definition_lends_its_name_to_its_config_or_has_none() {
 async fn absence_is_none_and_a_refusal_keeps_its_status() {
     let path = "/api/v1/namespaces/ns/pods/web";
     let answer = |code| (path, code, json!({"code": code, "message": "no"}));
-    let client = client(vec![answer(404), answer(403)]).await;
+    let definition = "/apis/k8s.cni.cncf.io/v1/namespaces/ns/network-attachment-definitions/a";
+    let absent =
+        [definition, "/api/v1/namespaces/ns/configmaps/a"].map(|path| (path, 404, json!({})));
+    let client = client([absent, [answer(404), answer(403)]].concat()).await;
+    assert!(client.definition("ns", "a").await.unwrap().is_none());
+    assert!(client.config_map_entry("ns", "a", "key").await.unwrap().is_none());
     assert!(client.pod("ns", "web").await.unwrap().is_none());
     let error = client.pod("ns", "web").await.unwrap_err();
     assert_eq!(error.status(), Some(StatusCode::FORBIDDEN));

@@ -1,8 +1,11 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The kubelet's root folder, and where things are in it.
 #[derive(Debug, Clone)]
-pub struct KubeletDir(PathBuf);
+pub struct KubeletDir {
+    root: PathBuf,
+    device_plugins: PathBuf,
+}
 
 impl Default for KubeletDir {
     fn default() -> Self {
@@ -16,17 +19,25 @@ impl KubeletDir {
 
     /// The folder at `root`.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self(root.into())
+        let root = root.into();
+        Self { device_plugins: root.join("device-plugins"), root }
+    }
+
+    /// Moves the `device-plugins` folder to `dir`, if there is one. The kubelet keeps that folder
+    /// under [`DEFAULT`](Self::DEFAULT) whatever its `--root-dir`.
+    #[must_use]
+    pub fn with_device_plugins(self, dir: Option<&Path>) -> Self {
+        Self { device_plugins: dir.map_or(self.device_plugins, Into::into), ..self }
     }
 
     /// Where plugins that call `Register` put their sockets.
     pub fn device_plugins(&self) -> PathBuf {
-        self.0.join("device-plugins")
+        self.device_plugins.clone()
     }
 
     /// Where the plugin watcher looks for sockets.
     pub fn plugins_registry(&self) -> PathBuf {
-        self.0.join("plugins_registry")
+        self.root.join("plugins_registry")
     }
 
     /// The socket that serves `Register`.
@@ -36,7 +47,7 @@ impl KubeletDir {
 
     /// The socket that serves the pod-resources API.
     pub fn pod_resources_socket(&self) -> PathBuf {
-        self.0.join("pod-resources/kubelet.sock")
+        self.root.join("pod-resources/kubelet.sock")
     }
 
     /// The device manager's checkpoint.

@@ -89,7 +89,7 @@ impl PodResources {
             let client = Client::new(channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
             request(client).await.map_err(|status| self.refused(status))
         };
-        // At the deadline the last failure says more than the timeout does.
+        // At the deadline the last failure says more than the timeout does, and backon's loop would lose it.
         let mut outcome =
             Err(Error::Timeout { socket: self.socket.clone(), deadline: self.deadline });
         let attempts = async {

@@ -56,9 +56,17 @@ readinessProbe:
   timeoutSeconds: 5
 {{- end }}
 
+{{/* Values that an earlier release lacks have their defaults here too, for `helm upgrade --reuse-values`. */}}
+{{- define "ferrule.devicePlugins" -}}
+{{ .Values.hostPaths.devicePlugins | default "/var/lib/kubelet/device-plugins" | clean }}
+{{- end }}
+
 {{- define "ferrule.multusConfig" -}}
 {{- $paths := .Values.hostPaths }}
 {{- $config := dict "cniDir" $paths.multusState "binDir" $paths.cniBin "kubeletDir" $paths.kubelet }}
+{{- if ne (include "ferrule.devicePlugins" .) (printf "%s/device-plugins" (clean $paths.kubelet)) }}
+{{- $_ := set $config "devicePluginsDir" (include "ferrule.devicePlugins" .) }}
+{{- end }}
 {{- if .Values.flannel.enabled }}
 {{- $_ := set $config "readinessindicatorfile" "/run/flannel/subnet.env" }}
 {{- end }}

@@ -2,13 +2,16 @@
 {{- $paths := .Values.hostPaths }}
 {{- /* Each folder is mounted at the node's own path, so a path means the same inside and out. */}}
 {{- $installer := dict "cni-conf" $paths.cniConf "cni-bin" $paths.cniBin "sriov-state" $paths.sriovState }}
+{{- $hostPID := dig "hostPID" true .Values.installer }}
+{{- $_ := set $installer "multus-state" (.Values.multus.cniDir | default $paths.multusState) }}
 {{- if and $paths.primaryConf (ne (clean $paths.primaryConf) (clean $paths.cniConf)) }}
 {{- $_ := set $installer "primary-conf" $paths.primaryConf }}
 {{- end }}
 {{- $plugin := dict }}
 {{- if .Values.pools }}
 {{- $_ := set $plugin "device-info" $paths.deviceInfo }}
-{{- range list "device-plugins" "plugins_registry" "pod-resources" }}
+{{- $_ := set $plugin "device-plugins" (include "ferrule.devicePlugins" .) }}
+{{- range list "plugins_registry" "pod-resources" }}
 {{- $_ := set $plugin (replace "_" "-" .) (printf "%s/%s" (clean $paths.kubelet) .) }}
 {{- end }}
 {{- if .Values.devicePlugin.useCdi }}
@@ -39,8 +42,9 @@ spec:
     spec:
       {{- include "ferrule.pod" . | nindent 6 }}
       serviceAccountName: ferrule
-      # `ferrule status`, `doctor` and `uninstall` see the node's files through its first process.
-      hostPID: true
+      # Only the installer gets the token.
+      automountServiceAccountToken: false
+      hostPID: {{ $hostPID }}
       containers:
         - name: installer
           {{- include "ferrule.image" . | nindent 10 }}
@@ -48,6 +52,9 @@ spec:
             - install
             - --listen=127.0.0.1:{{ .Values.installer.port }}
             - {{ include "ferrule.text" (printf "--multus-config=%s" (include "ferrule.multusConfig" .)) }}
+            {{- if $hostPID }}
+            - --retry-dels
+            {{- end }}
             {{- with .Values.installer.apiServer }}
             - {{ include "ferrule.text" (printf "--api-server=%s" .) }}
             {{- end }}
@@ -58,7 +65,6 @@ spec:
             - name: FERRULE_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - {name: FERRULE_ENTER_HOST, value: "true"}
-            - {name: FERRULE_MULTUS_STATE_DIR, value: {{ include "ferrule.text" (.Values.multus.cniDir | default $paths.multusState) }}}
             {{- range $name, $path := $installer }}
             - {name: FERRULE_{{ $name | upper | replace "-" "_" }}_DIR, value: {{ include "ferrule.text" $path }}}
             {{- end }}
@@ -66,6 +72,11 @@ spec:
           resources: {{- toYaml .Values.installer.resources | nindent 12 }}
           {{- include "ferrule.probes" .Values.installer.port | nindent 10 }}
           volumeMounts:
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            {{- if .Values.pools }}
+            # For `ferrule doctor`.
+            - {name: pools, mountPath: /etc/pcidp, readOnly: true}
+            {{- end }}
             {{- range $name, $path := $installer }}
             - {name: {{ $name }}, mountPath: {{ $path | quote }}}
             {{- end }}
@@ -78,6 +89,7 @@ spec:
             - --listen={{ ternary "0.0.0.0" "127.0.0.1" .exposeMetrics }}:{{ .port }}
             - --resource-prefix={{ .resourcePrefix }}
             - {{ include "ferrule.text" (printf "--kubelet-dir=%s" $paths.kubelet) }}
+            - {{ include "ferrule.text" (printf "--device-plugins-dir=%s" (include "ferrule.devicePlugins" $)) }}
             - {{ include "ferrule.text" (printf "--device-info-dir=%s" $paths.deviceInfo) }}
             {{- if .useCdi }}
             - --use-cdi
@@ -96,6 +108,12 @@ spec:
         {{- end }}
         {{- end }}
       volumes:
+        - name: token
+          projected:
+            sources:
+              # The API server treats a token of this lifetime as it does an automounted one.
+              - serviceAccountToken: {path: token, expirationSeconds: 3607}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
         {{- range $name, $path := merge dict $installer $plugin }}
         {{- /* A wrong path for the runtime's or the kubelet's folder must fail, not make a new one. */}}
         {{- $theirs := has $name (list "cni-bin" "device-plugins" "plugins-registry" "pod-resources") }}

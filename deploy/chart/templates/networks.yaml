@@ -5,6 +5,13 @@
 {{- $_ := set $resources .resourceName (ternary "" (printf "%s/%s" $prefix .resourceName) (hasKey $resources .resourceName)) }}
 {{- end }}
 {{- range $network := .Values.networks }}
+{{- range .config.plugins | default (list .config) }}
+{{- $keys := keys . | join " " | lower | splitList " " }}
+{{- $hasDevice := or $network.pool (has "deviceid" $keys) (has "master" $keys) (dig "deviceID" false (.capabilities | default dict)) (has "runtimeconfig" $keys) }}
+{{- if and (eq (toString .type) "sriov") (not $hasDevice) }}
+{{- fail (printf "network %q: sriov needs a VF; give the network a \"pool\"" $network.name) }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: k8s.cni.cncf.io/v1
 kind: NetworkAttachmentDefinition

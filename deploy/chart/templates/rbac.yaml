@@ -12,13 +12,13 @@ metadata:
   name: ferrule
   labels: {{- $labels | nindent 4 }}
 rules:
-  # multus gets; `ferrule doctor` lists.
+  # multus lists to say where a missing one is.
   - apiGroups: [k8s.cni.cncf.io]
     resources: [network-attachment-definitions]
     verbs: [get, list]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list]
+    verbs: {{ dig "doctorListsPods" true (.Values.rbac | default dict) | ternary "[get, list]" "[get]" }}
   # For the network-status annotation.
   - apiGroups: [""]
     resources: [pods/status]

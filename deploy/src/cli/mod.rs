@@ -13,8 +13,10 @@ use self::entrypoints::Entrypoint;
 use crate::doctor::Doctor;
 use crate::install::Install;
 use crate::output::print;
+use crate::retry::Retry;
 use crate::status::Status;
 use crate::uninstall::Uninstall;
+use crate::validate::Validate;
 
 /// Installs, inspects and removes Ferrule on a Kubernetes node
 ///
@@ -36,12 +38,19 @@ enum Command {
     ///
     /// Exits with 1 if it finds a problem; warnings alone give 0.
     Doctor(Doctor),
+    /// Check pool configs, chart values, network definitions and pods, with no cluster
+    ///
+    /// Exits with 1 if it finds a problem; warnings alone give 0.
+    Validate(Validate),
     /// Install multus and sriov, and keep their config and credential current until stopped
     Install(Install),
     /// Hand this node back to its primary CNI
     ///
     /// Afterwards nothing would free a pod's secondary networks, so it refuses while pods have any.
     Uninstall(Uninstall),
+    /// Finish the DELs that failed. The installer runs this
+    #[command(hide = true)]
+    RetryDels(Retry),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -56,6 +65,8 @@ pub(crate) async fn run(arguments: &[OsString]) -> Result<ExitCode> {
     match Cli::parse_from(arguments).command {
         Command::Status(status) => status.run()?,
         Command::Doctor(doctor) => return doctor.run().await,
+        Command::Validate(validate) => return validate.run(),
+        Command::RetryDels(retry) => return retry.run().await,
         Command::Install(install) => install.run().await?,
         Command::Uninstall(uninstall) => uninstall.run().await?,
         Command::Completions { shell } => {

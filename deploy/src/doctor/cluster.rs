@@ -2,31 +2,31 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use ferrule_k8s::{Client, Definition, PodSummary, StatusCode};
-use ferrule_multus::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection, parse_networks};
+use ferrule_multus::{NETWORKS_ANNOTATION, Selection, parse_networks};
 
 use super::report::{Finding, Findings};
 
-pub(super) struct Cluster {
-    pub api: Client,
-    pub definitions: Vec<Definition>,
-    /// On any node, those that have not ended and name networks.
-    pub pods: Vec<PodSummary>,
-}
+/// A cluster's objects do not fit in the installer's memory, so each is looked at and dropped.
+pub(super) struct Cluster(Result<Client, ferrule_k8s::Error>);
 
 impl Cluster {
-    pub(super) async fn read(kubeconfig: &Path) -> Result<Self> {
-        let api = Client::from_kubeconfig(kubeconfig)?;
-        let definitions = api.definitions().await?;
-        let keys = [NETWORKS_ANNOTATION, DEFAULT_NETWORK_ANNOTATION];
-        let asks = |pod: &PodSummary| keys.iter().any(|key| pod.annotations.contains_key(*key));
-        let pods = api.pods("status.phase!=Succeeded,status.phase!=Failed", asks).await?;
-        Ok(Self { api, definitions, pods })
+    pub(super) fn new(kubeconfig: &Path) -> Self {
+        Self(Client::from_kubeconfig(kubeconfig))
     }
 
-    pub(super) async fn pods_on(&self, node: &str) -> Result<Vec<PodSummary>> {
-        Ok(self.api.pods(&format!("spec.nodeName={node}"), |_| true).await?)
+    pub(super) fn api(&self) -> Result<&Client> {
+        self.0.as_ref().map_err(|error| anyhow!("{error}"))
+    }
+
+    pub(super) async fn each_definition(&self, visit: impl FnMut(Definition)) -> Result<()> {
+        Ok(self.api()?.each_definition(visit).await?)
+    }
+
+    /// Those that have not ended, on any node.
+    pub(super) async fn each_pod(&self, visit: impl FnMut(PodSummary)) -> Result<()> {
+        Ok(self.api()?.each_pod("status.phase!=Succeeded,status.phase!=Failed", visit).await?)
     }
 }
 

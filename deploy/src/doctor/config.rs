@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use ferrule_cni::{Network, files, find_plugin};
-use ferrule_ipam::{HOST_LOCAL, NODE_RANGES};
+use ferrule_ipam::{DEFAULT_DATA_DIR, HOST_LOCAL, NODE_RANGES};
 use ferrule_multus::Config;
 
-use super::networks::{KnownNetwork, Plugin};
+use super::networks::KnownNetwork;
 use super::report::{Finding, Findings};
+use crate::mistakes::Plugin;
 use crate::node::Node;
 use crate::node::conf_dir::{self, CILIUM_FIX, ConfigFile};
 
@@ -39,7 +40,7 @@ pub(super) fn order(node: &Node) -> Findings {
         let message = format!("{first} sorts before {multus}, so new pods bypass multus");
         return problem(message, "rename or remove the former");
     }
-    if let Err(error) = Config::read(&multus.network.plugins[0].clone().into()) {
+    if let Err(error) = Config::read(&multus.multus_entry().clone().into()) {
         return problem(
             format!("{}: {error}", multus.path.display()),
             "correct that key, in the chart's multus value if it is there",
@@ -53,32 +54,39 @@ pub(super) fn order(node: &Node) -> Findings {
     Ok(Vec::new())
 }
 
-pub(super) fn delegates(node: &Node, networks: &[KnownNetwork]) -> Vec<Finding> {
+/// Every ADD writes a record, and most write a lease.
+pub(super) fn disk(node: &Node) -> Vec<Finding> {
+    let others =
+        [node.sriov.state_dir.as_path(), Path::new(DEFAULT_DATA_DIR)].map(files::check_writable);
+    let errors = [node.multus.check_writable()].into_iter().chain(others).filter_map(Result::err);
+    errors
+        .map(|error| Finding::problem(error, "make room there; until then no pod can start"))
+        .collect()
+}
+
+pub(super) fn delegates(node: &Node, known: &KnownNetwork) -> Vec<Finding> {
     let dirs = node.plugin_dirs();
     let searched = dirs.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(" or ");
     let mut findings = Vec::new();
-    for known @ KnownNetwork { origin, network, .. } in networks {
-        if let Err(error) = network {
-            findings.push(Finding::problem(format!("{origin}: {error:#}"), "correct its config"));
+    let KnownNetwork { origin, network, .. } = known;
+    if let Err(error) = network {
+        findings.push(Finding::problem(format!("{origin}: {error:#}"), "correct its config"));
+    }
+    for plugin in known.plugins() {
+        for program in programs(&plugin).filter(|name| find_plugin(name, &dirs).is_err()) {
+            let fix = match program {
+                NODE_RANGES => "only sriov has node-ranges; use another IPAM type here",
+                _ => "install that plugin on this node, or set hostPaths.cniBin if it is elsewhere",
+            };
+            let message = format!("{origin} needs {program:?}, which is not in {searched}");
+            findings.push(Finding::problem(message, fix));
         }
-        for plugin in known.plugins() {
-            for program in programs(&plugin).filter(|name| find_plugin(name, &dirs).is_err()) {
-                let fix = match program {
-                    NODE_RANGES => "only sriov has node-ranges; use another IPAM type here",
-                    _ => {
-                        "install that plugin on this node, or set hostPaths.cniBin if it is elsewhere"
-                    }
-                };
-                let message = format!("{origin} needs {program:?}, which is not in {searched}");
-                findings.push(Finding::problem(message, fix));
-            }
-            let socket = or(plugin.text(&["ipam", "daemonSocketPath"]), DHCP_SOCKET);
-            if plugin.ipam() == "dhcp" && !Path::new(socket).exists() {
-                findings.push(Finding::problem(
-                    format!("{origin} needs the DHCP daemon, but {socket} does not exist"),
-                    "run `dhcp daemon`; the Ansible role does with ferrule_dhcp_daemon",
-                ));
-            }
+        let socket = or(plugin.text(&["ipam", "daemonSocketPath"]), DHCP_SOCKET);
+        if plugin.ipam() == "dhcp" && !Path::new(socket).exists() {
+            findings.push(Finding::problem(
+                format!("{origin} needs the DHCP daemon, but {socket} does not exist"),
+                "run `dhcp daemon`; the Ansible role does with ferrule_dhcp_daemon",
+            ));
         }
     }
     findings
@@ -96,13 +104,15 @@ fn programs(plugin: &Plugin) -> impl Iterator<Item = &str> {
     [plugin.kind()].into_iter().chain(more).filter(|name| !name.is_empty())
 }
 
-pub(super) fn flannel(node: &Node, networks: &[KnownNetwork]) -> Findings {
-    let plugins =
-        networks.iter().flat_map(KnownNetwork::plugins).filter(|it| it.kind() == "flannel");
-    let subnet_files: BTreeSet<_> =
-        plugins.map(|it| or(it.text(&["subnetFile"]), FLANNEL_SUBNET_FILE).to_owned()).collect();
+/// The file that the plugin needs from flanneld, if it is flannel.
+pub(super) fn subnet_file(plugin: &Plugin) -> Option<String> {
+    (plugin.kind() == "flannel")
+        .then(|| or(plugin.text(&["subnetFile"]), FLANNEL_SUBNET_FILE).into())
+}
+
+pub(super) fn flannel(node: &Node, subnet_files: &BTreeSet<String>) -> Findings {
     let mut findings = Vec::new();
-    for file in &subnet_files {
+    for file in subnet_files {
         let text = files::read(Path::new(file), MAX_SUBNET_FILE)?.unwrap_or_default();
         let text = String::from_utf8_lossy(&text);
         if !text.contains("FLANNEL_SUBNET=") && !text.contains("FLANNEL_IPV6_SUBNET=") {

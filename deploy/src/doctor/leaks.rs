@@ -1,42 +1,52 @@
 //! Attachments, VFs and leases that have outlived their pods. Only what is proven dead is repaired:
 //! a leak is better than a duplicate.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use ferrule_cni::Request;
 use ferrule_cni::liveness::{self, Evidence, Verdict};
 use ferrule_host::DeviceUse;
 use ferrule_ipam::{Lease, Store};
-use ferrule_k8s::PodSummary;
 use ferrule_link::Netlink;
-use ferrule_multus::Record;
 use ferrule_pci::{PciAddress, Sysfs};
-use ferrule_sriov::Summary;
 
-use super::cluster::Cluster;
 use super::hardware::all_vfs;
-use super::networks::KnownNetwork;
 use super::report::{Finding, Findings};
+use crate::mistakes::Plugin;
 use crate::node::Node;
-use crate::node::records::{Records, holds, owner_of};
+use crate::node::records::{Records, owner_of};
 
 const REPAIR: &str = "ferrule doctor --repair";
 
+/// The folders of leases that the networks name, and for each whether `sriov` uses it.
+#[derive(Default)]
+pub(super) struct Stores(BTreeMap<PathBuf, bool>);
+
+impl Stores {
+    pub(super) fn add(&mut self, plugin: Plugin) {
+        let is_sriov = plugin.kind() == "sriov";
+        let has_store = match is_sriov {
+            true => ferrule_ipam::serves(plugin.ipam()),
+            false => plugin.kind() == "flannel" || plugin.ipam() == ferrule_ipam::HOST_LOCAL,
+        };
+        if has_store && let Ok(request) = Request::from_config(plugin.0) {
+            *self.0.entry(Store::of_request(&request).dir().into()).or_default() |= is_sriov;
+        }
+    }
+}
+
+/// `in_use` has the addresses that the API server knows on this node, if it could be asked.
 pub(super) async fn check(
     node: &Node,
-    networks: &[KnownNetwork],
-    cluster: Option<&Cluster>,
-    node_name: &str,
+    stores: Stores,
+    in_use: Option<&HashSet<IpAddr>>,
     repair: bool,
 ) -> Findings {
     let mut findings = attachments(node, repair).await?;
-    let pods = match cluster {
-        Some(cluster) => cluster.pods_on(node_name).await.ok(),
-        None => None,
-    };
     findings.extend(vfs(&node.sriov.sysfs, &node.records()?)?);
-    findings.extend(leases(node, networks, pods.as_deref())?);
+    findings.extend(leases(node, stores, in_use)?);
     Ok(findings)
 }
 
@@ -46,14 +56,14 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
     let mut findings = Vec::new();
     // Containers with a device that is not proven dead, or could not be released.
     let mut alive = BTreeSet::new();
-    for device in &records.devices {
+    for (device, dead) in records.devices.iter().zip(node.sriov.are_dead(&records.devices)?) {
         let owner = records.owner_of(device);
         let name =
             device.device.map_or(device.ifname.to_string(), |address| format!("VF {address}"));
         let message = format!("{name} is still recorded for {owner}, whose sandbox is gone");
-        let dead = match repair {
-            true => node.sriov.release_if_dead(device, &dirs).await,
-            false => node.sriov.is_dead(device),
+        let dead = match dead {
+            Ok(true) if repair => node.sriov.release_if_dead(device, &dirs).await,
+            dead => dead,
         };
         if dead != Ok(true) {
             alive.insert(device.container_id.as_str());
@@ -75,10 +85,14 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
         }
     }
 
+    let holders = records.devices.iter().filter(|device| device.holds_device);
+    let came_back =
+        &holders.map(|device| device.container_id.as_str()).collect::<BTreeSet<_>>() - &alive;
     for sandbox in &records.sandboxes {
+        let came_back = came_back.contains(sandbox.container_id.as_str());
         let owner = owner_of(sandbox);
         let message = format!("multus still has the networks of {owner}, whose sandbox is gone");
-        findings.push(match verdict(sandbox, &records.devices, &alive) {
+        findings.push(match verdict(node.multus.evidence(sandbox), came_back) {
             Verdict::Live => continue,
             Verdict::Unproven => Finding::warning(
                 format!("{message}, but its namespace may live on"),
@@ -99,11 +113,9 @@ async fn attachments(node: &Node, repair: bool) -> Findings {
 
 /// A VF that has come back with no DEL shows that the sandbox's namespace has ended. One that was
 /// returned or passed on shows nothing about the pod's other networks.
-fn verdict(sandbox: &Record, devices: &[Summary], alive: &BTreeSet<&str>) -> Verdict {
-    let came_back = devices.iter().any(|device| holds(sandbox, device) && device.holds_device)
-        && !alive.contains(sandbox.container_id.as_str());
+fn verdict(sandbox: Evidence, came_back: bool) -> Verdict {
     let device = if came_back { liveness::Device::OnHost } else { liveness::Device::Unseen };
-    Evidence { device, ..sandbox.evidence() }.verdict()
+    Evidence { device, ..sandbox }.verdict()
 }
 
 /// VFs that no record names, and that yet look used.
@@ -143,23 +155,14 @@ fn vfs(sysfs: &Sysfs, records: &Records) -> Findings {
 }
 
 /// Leases that no record names. They are never repaired, since nothing proves their owner dead.
-fn leases(node: &Node, networks: &[KnownNetwork], pods: Option<&[PodSummary]>) -> Findings {
+fn leases(node: &Node, stores: Stores, in_use: Option<&HashSet<IpAddr>>) -> Findings {
     // A pod from before multus has no record, and is known only by its address in the API server.
-    let plugins =
-        networks.iter().flat_map(KnownNetwork::plugins).filter(|plugin| match plugin.kind() {
-            "sriov" => ferrule_ipam::serves(plugin.ipam()),
-            kind => {
-                pods.is_some() && (kind == "flannel" || plugin.ipam() == ferrule_ipam::HOST_LOCAL)
-            }
-        });
-    let requests = plugins.flat_map(|plugin| Request::from_config(plugin.0.into()));
-    let stores: BTreeSet<PathBuf> =
-        requests.map(|request| Store::of_request(&request).dir().into()).collect();
+    let stores = stores.0.into_iter().filter(|&(_, is_sriov)| is_sriov || in_use.is_some());
 
     // A record is written before its lease and removed after it. So with the leases read first and
     // looked at again last, a pod that starts or ends meanwhile is not taken for a leak.
     let mut leases = Vec::new();
-    for dir in stores {
+    for (dir, _) in stores {
         let file = |lease: Lease| (dir.join(lease.address.to_string()), lease);
         leases.extend(Store::new(&dir).leases()?.into_iter().map(file));
     }
@@ -168,12 +171,13 @@ fn leases(node: &Node, networks: &[KnownNetwork], pods: Option<&[PodSummary]>) -
     let containers: BTreeSet<_> = sandboxes
         .chain(records.devices.iter().map(|device| device.container_id.as_str()))
         .collect();
-    let addresses: BTreeSet<_> =
-        pods.into_iter().flatten().flat_map(|pod| &pod.addresses).collect();
     let mut findings = Vec::new();
     for (file, Lease { address, owner }) in leases {
         let container = owner.container_id.as_str();
-        if !containers.contains(container) && !addresses.contains(&address) && file.exists() {
+        if !containers.contains(container)
+            && !in_use.is_some_and(|all| all.contains(&address))
+            && file.exists()
+        {
             findings.push(Finding::warning(
                 format!("{address} is leased to container {container:?}, which no record names"),
                 format!("if `crictl pods` does not list it, remove {}", file.display()),
@@ -188,7 +192,9 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     use base64::prelude::{BASE64_STANDARD, Engine};
+    use ferrule_multus::Record;
     use ferrule_pci::fake::{Device, Tree};
+    use ferrule_sriov::Summary;
     use serde_json::{Value, json};
 
     use super::*;
@@ -217,35 +223,26 @@ mod tests {
             (json!({"netns": "/", "bootId": "earlier"}), true),
             (json!({"bootId": "earlier"}), true),
         ] {
-            let verdict = verdict(&record(sandbox.clone()), &[], &BTreeSet::new());
+            let verdict = verdict(record(sandbox.clone()).evidence(), false);
             assert_eq!(verdict != Verdict::Live, gone, "{sandbox}");
         }
     }
 
     #[test]
     fn only_a_reboot_or_a_vf_that_came_back_by_itself_lets_a_sandbox_be_released() {
-        let vf =
-            |holds_device| Summary { container_id: "c".into(), holds_device, ..Summary::default() };
-        let (none, alive) = (BTreeSet::new(), BTreeSet::from(["c"]));
-        // Its VF came back; is still in use; was returned or passed on; it had none.
-        let cases = [
-            (vec![vf(true)], &none),
-            (vec![vf(true)], &alive),
-            (vec![vf(false)], &none),
-            (vec![], &none),
-        ];
-        let if_it_came_back = [true, false, false, false];
+        let if_it_came_back = [true, false];
         for (sandbox, expected) in [
             (json!({}), if_it_came_back),
             (json!({"netns": "/proc/0/ns/net"}), if_it_came_back),
             (json!({"netns": "/proc/self/ns/net"}), if_it_came_back),
             (json!({"netns": "/", "netnsInode": 0}), if_it_came_back),
-            (json!({"netns": "/"}), [false; 4]),
-            (json!({"netns": "/", "bootId": "earlier"}), [true; 4]),
-            (json!({"bootId": "earlier"}), [true; 4]),
+            (json!({"netns": "/"}), [false; 2]),
+            (json!({"netns": "/", "bootId": "earlier"}), [true; 2]),
+            (json!({"bootId": "earlier"}), [true; 2]),
         ] {
             let record = record(sandbox.clone());
-            let dead = cases.each_ref().map(|(vfs, alive)| verdict(&record, vfs, alive).is_dead());
+            let dead =
+                [true, false].map(|came_back| verdict(record.evidence(), came_back).is_dead());
             assert_eq!(dead, expected, "{sandbox}");
         }
     }
@@ -272,7 +269,7 @@ mod tests {
             }
             let summary = Summary { device: VF.parse().ok(), ..Summary::default() };
             let devices = Vec::from_iter(is_recorded.then_some(summary));
-            let found = vfs(&tree.sysfs(), &Records { sandboxes: Vec::new(), devices }).unwrap();
+            let found = vfs(&tree.sysfs(), &Records::new(Vec::new(), devices)).unwrap();
             let found = json!(found).to_string();
             assert_eq!(found.contains("no record names"), is_astray, "{driver:?} {netdev:?}");
             assert_eq!(found == "[]", !is_astray, "{found}");

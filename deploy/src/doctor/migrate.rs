@@ -1,31 +1,32 @@
 //! `doctor --migrate`: each config that means one thing to the Go programs and another to Ferrule.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
-use ferrule_cni::files;
 use ferrule_k8s::PodSummary;
 use ferrule_multus::{Config, DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, parse_networks};
 
 use super::cluster::{Cluster, selections};
-use super::networks::{self, KnownNetwork};
+use super::networks::{self, KnownNetwork, MAX_FINDINGS_EACH};
 use super::report::{Finding, Findings, Report};
 use crate::node::Node;
 
 const REWORD: &str = "write what you mean in a way that both read alike, before the switch";
 
-pub(super) async fn check(node: &Node, cluster: &Result<Cluster>, pools: Option<&Path>) -> Report {
+pub(super) async fn check(node: &Node, cluster: &Cluster, pools: Option<Vec<u8>>) -> Report {
+    let (mut of_networks, mut of_pods) = (Vec::new(), Vec::new());
+    let seen = async {
+        let visit = |known| of_networks.extend(network(&known).into_iter().take(MAX_FINDINGS_EACH));
+        networks::each(node, cluster, visit).await?;
+        cluster.each_pod(|summary| of_pods.extend(pod(&summary, &node.config))).await
+    }
+    .await;
     let mut report = Report::default();
-    let cluster = cluster.as_ref().inspect_err(|error| {
+    if let Err(error) = &seen {
         let message = format!("cannot read the cluster's networks and pods: {error}");
         report.add("cluster", Ok(vec![Finding::problem(message, "give --kubeconfig")]));
-    });
-    let networks = networks::all(node, cluster.ok());
-    report.add("networks", Ok(networks.iter().flat_map(network).collect()));
-    report.add("pools", self::pools(pools, cluster.ok()).await);
-    match cluster {
-        Ok(cluster) => report
-            .add("pods", Ok(cluster.pods.iter().flat_map(|it| pod(it, &node.config)).collect())),
+    }
+    report.add("networks", Ok(of_networks));
+    report.add("pools", self::pools(pools, cluster).await);
+    match &seen {
+        Ok(()) => report.add("pods", Ok(of_pods)),
         Err(error) => report.skip("pods", error),
     }
     report
@@ -40,7 +41,7 @@ fn network(known: &KnownNetwork) -> Vec<Finding> {
     for plugin in known.plugins() {
         match plugin.kind() {
             "sriov" => findings.extend(
-                ferrule_sriov::go_differences(&plugin.0.into())
+                ferrule_sriov::go_differences(&plugin.0)
                     .iter()
                     .map(|difference| Finding::problem(format!("{origin}: {difference}"), REWORD)),
             ),
@@ -48,7 +49,7 @@ fn network(known: &KnownNetwork) -> Vec<Finding> {
                 format!("{origin} is thick multus's; Ferrule has no daemon, socket API or DRA"),
                 "follow \"From thick multus\" in docs/migrate.md",
             )),
-            _ if ferrule_json::get(&plugin.0, "masterplugin").is_some_and(|key| key == true) => {
+            _ if plugin.get(&["masterplugin"]).is_some_and(|key| key == true) => {
                 findings.push(Finding::warning(
                     format!("{origin}: \"masterplugin\" means nothing to multus v3 and later, and turns on Ferrule's 2018 dialect"),
                     "remove it, unless this cluster still uses that dialect",
@@ -60,17 +61,13 @@ fn network(known: &KnownNetwork) -> Vec<Finding> {
     findings
 }
 
-async fn pools(file: Option<&Path>, cluster: Option<&Cluster>) -> Findings {
-    let config = match (file, cluster) {
-        (Some(file), _) => files::read(file, ferrule_json::MAX_BYTES)?
-            .with_context(|| format!("{} does not exist", file.display()))
-            .map(Some)?,
-        (None, Some(cluster)) => {
-            let entry =
-                cluster.api.config_map_entry("kube-system", "sriovdp-config", "config.json");
+async fn pools(given: Option<Vec<u8>>, cluster: &Cluster) -> Findings {
+    let config = match (given, cluster.api()) {
+        (None, Ok(api)) => {
+            let entry = api.config_map_entry("kube-system", "sriovdp-config", "config.json");
             entry.await.unwrap_or_default().map(String::into_bytes)
         }
-        (None, None) => None,
+        (given, _) => given,
     };
     let Some(config) = config else {
         return Ok(vec![Finding::warning(

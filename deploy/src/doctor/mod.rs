@@ -1,5 +1,6 @@
 //! `ferrule doctor`: what is wrong on this node, and how to mend it.
 
+mod addresses;
 mod cluster;
 mod config;
 mod hardware;
@@ -9,20 +10,28 @@ mod networks;
 mod pods;
 mod report;
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use ferrule_cni::files;
 
+use self::addresses::Wires;
 use self::cluster::Cluster;
+use self::leaks::Stores;
+use self::networks::MAX_FINDINGS_EACH;
+use self::pods::Pods;
 use self::report::Report;
+use crate::mistakes;
 use crate::node::paths::NODE_NAME;
 use crate::node::{Node, NodeArgs};
 use crate::output::Format;
 
 const MAX_NODE_NAME: usize = 1024;
+/// Where the chart's pod has the device plugin's config.
+const POOLS: &str = "/etc/pcidp/config.json";
 
 #[derive(Debug, Args)]
 pub(crate) struct Doctor {
@@ -32,8 +41,8 @@ pub(crate) struct Doctor {
     /// Instead, list each config that would mean something else than it does to the Go programs
     #[arg(long)]
     migrate: bool,
-    /// The device plugin's config [default: the ConfigMap kube-system/sriovdp-config]
-    #[arg(long, value_name = "FILE", requires = "migrate")]
+    /// The device plugin's config [default: the chart's, or with --migrate the ConfigMap kube-system/sriovdp-config]
+    #[arg(long, value_name = "FILE")]
     pools: Option<PathBuf>,
     /// Read the cluster with this credential instead of multus's
     #[arg(long, value_name = "FILE")]
@@ -50,44 +59,95 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) async fn run(self) -> Result<ExitCode> {
+        // Before the pod's own files go out of sight.
+        let mounted = files::read(Path::new(POOLS), ferrule_json::MAX_BYTES).ok().flatten();
         let node = self.node.open()?;
-        let cluster = Cluster::read(&self.kubeconfig.unwrap_or_else(|| node.kubeconfig())).await;
+        let pools = self.pools.as_deref().map(read_pools).transpose()?;
+        let cluster = Cluster::new(&self.kubeconfig.unwrap_or_else(|| node.kubeconfig()));
         let report = if self.migrate {
-            migrate::check(&node, &cluster, self.pools.as_deref()).await
+            migrate::check(&node, &cluster, pools).await
         } else {
             let name = self.node_name.map_or_else(|| node_name(&node), Ok)?;
-            check(&node, &name, &cluster, self.repair).await
+            check(&node, &name, &cluster, pools.or(mounted), self.repair).await
         };
         report.print(self.output)?;
-        Ok(if report.has_problem() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(report.exit_code())
     }
 }
 
 /// Without the cluster, each check still looks at what the node has.
-async fn check(node: &Node, name: &str, cluster: &Result<Cluster>, repair: bool) -> Report {
-    let networks = networks::all(node, cluster.as_ref().ok());
+async fn check(
+    node: &Node,
+    name: &str,
+    cluster: &Cluster,
+    pools: Option<Vec<u8>>,
+    repair: bool,
+) -> Report {
     let sysfs = &node.sriov.sysfs;
     let mut report = Report::default();
     report.add("iommu", hardware::iommu(sysfs));
     report.add("vfs", hardware::vfs(sysfs));
     report.add("drivers", hardware::drivers(sysfs));
+    if let Some(config) = pools {
+        report.add("pools", Ok(mistakes::of_pools(&config, "intel.com").0));
+    }
     report.add("config", config::order(node));
-    report.add("delegates", Ok(config::delegates(node, &networks)));
-    report.add("flannel", config::flannel(node, &networks));
+    report.add("disk", Ok(config::disk(node)));
+
+    let (mut delegates, mut wrong, mut subnet_files) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let (mut stores, mut wires) = (Stores::default(), Wires::default());
+    let networks_seen = networks::each(node, cluster, |known| {
+        delegates.extend(config::delegates(node, &known).into_iter().take(MAX_FINDINGS_EACH));
+        let found =
+            known.network.iter().flat_map(|it| mistakes::of_network(it, known.has_resource));
+        wrong.extend(found.take(MAX_FINDINGS_EACH).map(|finding| finding.about(&known.origin)));
+        subnet_files.extend(known.plugins().filter_map(|plugin| config::subnet_file(&plugin)));
+        known.plugins().for_each(|plugin| stores.add(plugin));
+        wires.add(&known);
+    })
+    .await;
+    report.add("delegates", Ok(delegates));
+    report.add("networks", Ok(wrong));
+    report.add("flannel", config::flannel(node, &subnet_files));
     report.add("token", cluster::token(&node.kubeconfig()).await);
-    let leaks = leaks::check(node, &networks, cluster.as_ref().ok(), name, repair);
-    report.add("leaks", leaks.await);
-    match cluster {
-        Ok(cluster) => {
-            report.add("pods", pods::networks(node, cluster, name));
-            report.add("ranges", Ok(pods::shared_ranges(&networks, cluster)));
+
+    let records = node.records();
+    let mut pods = Pods::new(node, name, records.as_ref().ok());
+    let visit = |pod| {
+        pods.visit(&pod);
+        wires.visit(&pod);
+    };
+    let pods_seen = match networks_seen {
+        Ok(()) => cluster.each_pod(visit).await,
+        unseen => unseen,
+    };
+    let Pods { addresses, findings, .. } = pods;
+    let findings = records.as_ref().map(|_| findings).map_err(|error| anyhow!("{error:#}"));
+    let interfaces = match records {
+        Ok(records) => pods::interfaces(node, &records).await,
+        Err(error) => Err(error),
+    };
+    report.add(
+        "leaks",
+        leaks::check(node, stores, pods_seen.is_ok().then_some(&addresses), repair).await,
+    );
+    report.add("interfaces", interfaces);
+    match &pods_seen {
+        Ok(()) => {
+            report.add("pods", findings);
+            report.add("ranges", Ok(wires.shared_ranges()));
+            report.add("addresses", Ok(wires.duplicates()));
         }
         Err(error) => {
-            report.skip("pods", error);
-            report.skip("ranges", error);
+            ["pods", "ranges", "addresses"].into_iter().for_each(|it| report.skip(it, error))
         }
     }
     report
+}
+
+fn read_pools(file: &Path) -> Result<Vec<u8>> {
+    files::read(file, ferrule_json::MAX_BYTES)?
+        .with_context(|| format!("{} does not exist", file.display()))
 }
 
 fn node_name(node: &Node) -> Result<String> {

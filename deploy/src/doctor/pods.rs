@@ -1,74 +1,109 @@
-//! What pods asked for, against what they got.
+//! What this node's pods asked for, against what they got and still have.
 
-use std::collections::BTreeSet;
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 
 use ferrule_cni::liveness::Verdict;
-use ferrule_ipam::HOST_LOCAL;
+use ferrule_k8s::PodSummary;
+use ferrule_multus::Record;
 
-use super::cluster::{Cluster, selections};
-use super::networks::{KnownNetwork, Plugin};
+use super::cluster::selections;
 use super::report::{Finding, Findings};
 use crate::node::Node;
-use crate::node::records::pod_name;
+use crate::node::records::{Records, owner_of, pod_name};
 
-/// Goes by the records: `network-status` outlives a sandbox, and may describe the one before a reboot.
-pub(super) fn networks(node: &Node, cluster: &Cluster, node_name: &str) -> Findings {
-    let mut sandboxes = node.multus.records()?;
-    sandboxes.retain(|sandbox| sandbox.evidence().verdict() == Verdict::Live);
-    let mut findings = Vec::new();
-    for pod in &cluster.pods {
-        if pod.node != node_name || pod.host_network || !pod.is_running {
-            continue;
+pub(super) struct Pods<'a> {
+    name: &'a str,
+    /// By pod, the networks of its live sandboxes. `network-status` outlives a sandbox, and may
+    /// describe the one before a reboot.
+    attached: HashMap<String, Vec<&'a str>>,
+    /// Those on the cluster network.
+    pub addresses: HashSet<IpAddr>,
+    pub findings: Vec<Finding>,
+}
+
+impl<'a> Pods<'a> {
+    /// For the node of this `name`.
+    pub(super) fn new(node: &Node, name: &'a str, records: Option<&'a Records>) -> Self {
+        let mut attached = HashMap::<_, Vec<_>>::new();
+        for sandbox in records.into_iter().flat_map(|records| live(node, records)) {
+            let names = sandbox.delegates.iter().map(|delegate| delegate.name.as_str());
+            attached.entry(pod_name(sandbox).unwrap_or_default()).or_default().extend(names);
         }
-        let name = pod.to_string();
-        let own = sandboxes.iter().filter(|sandbox| pod_name(sandbox).as_ref() == Some(&name));
-        let attached = own.flat_map(|sandbox| &sandbox.delegates).map(|it| it.name.as_str());
+        Self { name, attached, addresses: HashSet::new(), findings: Vec::new() }
+    }
+
+    pub(super) fn visit(&mut self, pod: &PodSummary) {
+        if pod.node != self.name {
+            return;
+        }
+        self.addresses.extend(&pod.addresses);
+        if !pod.host_network && pod.is_running {
+            self.findings.extend(self.missing_networks(pod));
+        }
+    }
+
+    fn missing_networks(&self, pod: &PodSummary) -> Option<Finding> {
         let mut missing: Vec<_> = match selections(pod) {
             Ok(selections) => selections.iter().map(ToString::to_string).collect(),
             Err(error) => {
                 let fix = "correct its networks annotation, and create it anew";
-                findings.push(Finding::problem(format!("pod {name}: {error}"), fix));
-                continue;
+                return Some(Finding::problem(format!("pod {pod}: {error}"), fix));
             }
         };
         // A network may be asked for twice, so each attachment answers for one request.
-        for name in attached {
+        for name in self.attached.get(&pod.to_string()).into_iter().flatten() {
             if let Some(at) = missing.iter().position(|wanted| wanted == name) {
                 missing.remove(at);
             }
         }
-        if !missing.is_empty() {
-            findings.push(Finding::problem(
-                format!("pod {name} runs without {}", missing.join(", ")),
+        (!missing.is_empty()).then(|| {
+            Finding::problem(
+                format!("pod {pod} runs without {}", missing.join(", ")),
                 "it started ahead of multus, or was annotated later: delete it, so that it is \
                  created anew; hostPaths.primaryConf prevents the former",
-            ));
+            )
+        })
+    }
+}
+
+fn live<'a>(node: &Node, records: &'a Records) -> impl Iterator<Item = &'a Record> {
+    records
+        .sandboxes
+        .iter()
+        .filter(|sandbox| node.multus.evidence(sandbox).verdict() == Verdict::Live)
+}
+
+/// The running pods' secondary interfaces that are no longer as ADD left them.
+pub(super) async fn interfaces(node: &Node, records: &Records) -> Findings {
+    let (mut findings, mut reported) = (Vec::new(), HashSet::new());
+    for device in &records.devices {
+        if !device.holds_device || !device.netns.as_ref().is_some_and(|netns| netns.exists()) {
+            continue;
+        }
+        let faults = node.sriov.faults(device).unwrap_or_else(|error| vec![error.to_string()]);
+        if !faults.is_empty() {
+            reported.insert((device.container_id.as_str(), device.ifname.as_str()));
+            let message =
+                format!("{} of {}: {}", device.ifname, records.owner_of(device), faults.join("; "));
+            let fix = "find what changes the VF or its PF, and create the pod anew";
+            findings.push(Finding::problem(message, fix));
+        }
+    }
+    let dirs = node.plugin_dirs();
+    for sandbox in live(node, records).filter(|sandbox| sandbox.live_netns().is_some()) {
+        for delegate in sandbox.delegates.iter().skip(1) {
+            if !reported.contains(&(sandbox.container_id.as_str(), delegate.ifname.as_str()))
+                && let Err(error) = node.multus.check(sandbox, delegate, &dirs).await
+            {
+                let fix =
+                    "unless the pod or a later plugin changed it on purpose, create the pod anew";
+                findings.push(Finding::warning(
+                    format!("{}: {delegate}: {error}", owner_of(sandbox)),
+                    fix,
+                ));
+            }
         }
     }
     Ok(findings)
-}
-
-/// host-local knows only its own node's leases, so on a shared wire two nodes give out one address.
-pub(super) fn shared_ranges(networks: &[KnownNetwork], cluster: &Cluster) -> Vec<Finding> {
-    let is_at_risk =
-        |plugin: Plugin| plugin.ipam() == HOST_LOCAL && !matches!(plugin.kind(), "bridge" | "ptp");
-    let mut findings = Vec::new();
-    for known in networks.iter().filter(|known| known.plugins().any(is_at_risk)) {
-        let Some(name) = &known.definition else { continue };
-        let users = cluster.pods.iter().filter(|pod| {
-            selections(pod).into_iter().flatten().any(|selection| selection.to_string() == *name)
-        });
-        let nodes: BTreeSet<_> =
-            users.map(|pod| pod.node.as_str()).filter(|node| !node.is_empty()).collect();
-        if nodes.len() > 1 {
-            findings.push(Finding::problem(
-                format!(
-                    "network {name} gives out the same host-local range on {}",
-                    Vec::from_iter(nodes).join(", ")
-                ),
-                "use the IPAM type node-ranges (sriov only), dhcp or whereabouts",
-            ));
-        }
-    }
-    findings
 }

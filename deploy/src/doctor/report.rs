@@ -1,57 +1,27 @@
-//! Findings, and how they are printed.
+//! Each check's findings, and how they are printed.
 
-use std::fmt::Display;
+use std::process::ExitCode;
 
 use anyhow::Result;
+use ferrule_cni::printable;
 use serde::Serialize;
 
-use crate::output::{Format, print, printable};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Level {
-    Ok,
-    Repaired,
-    Skipped,
-    Warning,
-    Problem,
-}
-
-#[derive(Debug, Serialize)]
-pub(super) struct Finding {
-    check: &'static str,
-    level: Level,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    message: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    fix: String,
-}
+pub(super) use crate::finding::Finding;
+use crate::finding::{Level, exit_code};
+use crate::output::{Format, print, print_json};
 
 /// What one check found; an error means that it could not look.
 pub(super) type Findings = Result<Vec<Finding>>;
 
-impl Finding {
-    /// Pods fail, or will.
-    pub(super) fn problem(message: impl Display, fix: impl Display) -> Self {
-        Self::new(Level::Problem, message, fix)
-    }
-
-    /// It may be intended.
-    pub(super) fn warning(message: impl Display, fix: impl Display) -> Self {
-        Self::new(Level::Warning, message, fix)
-    }
-
-    pub(super) fn repaired(message: impl Display) -> Self {
-        Self::new(Level::Repaired, message, "")
-    }
-
-    fn new(level: Level, message: impl Display, fix: impl Display) -> Self {
-        Self { check: "", level, message: message.to_string(), fix: fix.to_string() }
-    }
+#[derive(Serialize)]
+struct Row {
+    check: &'static str,
+    #[serde(flatten)]
+    finding: Finding,
 }
 
 #[derive(Default)]
-pub(super) struct Report(Vec<Finding>);
+pub(super) struct Report(Vec<Row>);
 
 impl Report {
     pub(super) fn add(&mut self, check: &'static str, findings: Findings) {
@@ -62,7 +32,7 @@ impl Report {
         if findings.is_empty() {
             findings.push(Finding::new(Level::Ok, "", ""));
         }
-        self.0.extend(findings.into_iter().map(|finding| Finding { check, ..finding }));
+        self.0.extend(findings.into_iter().map(|finding| Row { check, finding }));
     }
 
     pub(super) fn skip(&mut self, check: &'static str, error: &anyhow::Error) {
@@ -71,16 +41,16 @@ impl Report {
         self.add(check, Ok(vec![Finding::new(Level::Skipped, message, fix)]));
     }
 
-    pub(super) fn has_problem(&self) -> bool {
-        self.0.iter().any(|finding| finding.level == Level::Problem)
+    pub(super) fn exit_code(&self) -> ExitCode {
+        exit_code(self.0.iter().map(|row| &row.finding))
     }
 
     pub(super) fn print(&self, format: Format) -> Result<()> {
         if format == Format::Json {
-            return Ok(print(&serde_json::to_string_pretty(&self.0)?)?);
+            return Ok(print_json(&self.0)?);
         }
-        for Finding { check, level, message, fix } in &self.0 {
-            let level = format!("{level:?}").to_lowercase();
+        for Row { check, finding } in &self.0 {
+            let (level, Finding { message, fix, .. }) = (finding.word(), finding);
             print(format!("{level:9} {check:11} {}", printable(message)).trim_end())?;
             if !fix.is_empty() {
                 print(&format!("{:21} fix: {}", "", printable(fix)))?;

@@ -9,17 +9,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use ferrule_cni::files;
+use ferrule_cni::{Network, files};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use super::chain::Chain;
 use super::changes::{Changes, Stop};
 use super::credentials::Credentials;
+use super::notes::Notes;
 use super::state::State;
 use super::template::ConfigTemplate;
 use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
 use crate::node::lock::InstallLock;
-use crate::node::paths::KUBECONFIG;
+use crate::node::paths::{KUBECONFIG, NOTES};
 use crate::node::place;
 
 /// How long a source may be unreadable. Many installers write their config in place.
@@ -85,7 +87,8 @@ impl Installer {
             }
         }
         if let Some(path) = memory.installed.filter(|_| self.remove_config_on_exit) {
-            files::remove(&path)?;
+            let twin = Some(conf_dir::twin(&path)).filter(|twin| is_multus(twin));
+            twin.iter().chain([&path]).try_for_each(|path| files::remove(path))?;
         }
         Ok(())
     }
@@ -106,9 +109,10 @@ impl Installer {
         }
         memory.has_run = true;
 
+        let notes = Notes::load(&self.conf_dir);
         let source = match (&self.source, &memory.installed) {
             (Source::Primary(template), Some(path)) if template.once => return self.standing(path),
-            (Source::Primary(template), _) => template.find_primary(),
+            (Source::Primary(template), _) => template.find_primary(notes.primary.as_deref()),
             (Source::File(path), _) => ConfigFile::read(path).map(Some),
         };
         let source = match source {
@@ -125,10 +129,17 @@ impl Installer {
         // Our config stays meanwhile: without it the runtime would take the primary's when it returns.
         let path = match (&self.source, source) {
             (Source::Primary(template), None) => {
-                return Ok(State::NoPrimary(template.primary_dir.clone()));
+                let dir = template.primary_dir.clone();
+                return Ok(match notes.primary.filter(|_| template.primary_name.is_none()) {
+                    Some(name) => State::PrimaryGone {
+                        file: dir.join(name),
+                        notes: self.conf_dir.join(NOTES),
+                    },
+                    None => State::NoPrimary(dir),
+                });
             }
             (Source::Primary(template), Some(primary)) => self.generate(template, &primary)?,
-            (Source::File(path), _) => self.copy(path)?,
+            (Source::File(path), _) => self.copy(path, notes)?,
         };
         self.standing(memory.installed.insert(path))
     }
@@ -163,14 +174,21 @@ impl Installer {
     }
 
     fn generate(&self, template: &ConfigTemplate, primary: &ConfigFile) -> Result<PathBuf> {
-        let (name, config) = template.wrap(primary)?;
+        let chain = Chain::find(&self.conf_dir.join(GENERATED[0]), &[]);
+        // Linkerd joins every config in the folder, and must not run twice for a pod.
+        let (name, config) =
+            template.wrap(primary, |plugin| chain.as_ref().is_some_and(|it| it.has(plugin)))?;
         let path = self.conf_dir.join(name);
-        if place::private(&path, format!("{config:#}\n").as_bytes())? {
+        let (path, changed) = match chain {
+            Some(chain) => chain.update(&Network::from_json(&config)?)?,
+            None => (path.clone(), place::private(&path, format!("{config:#}\n").as_bytes())?),
+        };
+        if changed {
             eprintln!("{} wraps {}", path.display(), primary.path.display());
         }
-        for other in GENERATED.iter().filter(|other| **other != name) {
-            files::remove(&self.conf_dir.join(other))?;
-        }
+        remove_twin(&path)?;
+        let name = primary.path.file_name().map(|name| name.to_string_lossy().into());
+        Notes { primary: name, ..Notes::default() }.save(&self.conf_dir)?;
         if template.retire_primary && primary.path.extension().is_none_or(|end| end != RETIRED) {
             fs::rename(&primary.path, primary.path.with_added_extension(RETIRED))
                 .map_err(files::failed("rename", &primary.path))?;
@@ -178,13 +196,21 @@ impl Installer {
         Ok(path)
     }
 
-    fn copy(&self, source: &Path) -> Result<PathBuf> {
+    fn copy(&self, source: &Path, notes: Notes) -> Result<PathBuf> {
         let bytes = files::read(source, ferrule_json::MAX_BYTES)?;
         let bytes = bytes.with_context(|| format!("{} is gone", source.display()))?;
         let path = self.conf_dir.join(source.file_name().unwrap_or_default());
-        if place::private(&path, &bytes)? {
+        let network = Network::from_json(&ferrule_json::parse(&bytes)?)?;
+        let plugins: Vec<_> = network.types().map(str::to_owned).collect();
+        let (path, changed) = match Chain::find(&path, &[notes.plugins, plugins.clone()].concat()) {
+            Some(chain) => chain.update(&network)?,
+            None => (path.clone(), place::private(&path, &bytes)?),
+        };
+        if changed {
             eprintln!("{} is a copy of {}", path.display(), source.display());
         }
+        remove_twin(&path)?;
+        Notes { plugins, ..Notes::default() }.save(&self.conf_dir)?;
         Ok(path)
     }
 
@@ -201,4 +227,19 @@ impl Installer {
             _ => State::Serving(ours.into()),
         })
     }
+}
+
+/// Removes our config under its other name, unless an agent has renamed it to that just now.
+fn remove_twin(ours: &Path) -> Result<()> {
+    let twin = conf_dir::twin(ours);
+    let is_ours = conf_dir::is_generated(&twin) || is_multus(&twin);
+    let is_newer_chain = Chain::find(ours, &[]).is_some_and(|chain| chain.is_at(&twin));
+    if is_ours && !is_newer_chain {
+        files::remove(&twin)?;
+    }
+    Ok(())
+}
+
+fn is_multus(path: &Path) -> bool {
+    ConfigFile::read(path).is_ok_and(|config| config.is_multus())
 }

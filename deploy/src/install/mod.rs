@@ -1,8 +1,11 @@
 //! `ferrule install`: both CNI binaries, then the installer.
 
+mod chain;
 mod changes;
 mod credentials;
 mod installer;
+mod notes;
+mod retries;
 mod state;
 mod template;
 
@@ -13,6 +16,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use ferrule_cni::files;
 use ferrule_json::Object;
+use ferrule_multus::{Config, Store};
 
 pub(crate) use self::changes::Stop;
 pub(crate) use self::credentials::Credentials;
@@ -42,6 +46,9 @@ pub(crate) struct Install {
     /// Answer /healthz and /readyz here
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
+    /// Finish the DELs that failed. In a pod, this needs hostPID and FERRULE_ENTER_HOST=true
+    #[arg(long)]
+    retry_dels: bool,
     #[command(flatten)]
     credentials: Credentials,
     #[command(flatten)]
@@ -71,6 +78,12 @@ impl Install {
         if ferrule_json::get(&settings, "kubeconfig").is_none() {
             settings.insert("kubeconfig".into(), kubeconfig.to_string_lossy().into());
         }
+        if self.retry_dels {
+            tokio::spawn(retries::watch(
+                paths.clone(),
+                Store::of(&Config::read_valid_keys(&settings)),
+            ));
+        }
         let template = ConfigTemplate {
             primary_dir: paths.primary_conf_dir().into(),
             primary_name: self.primary_conf_file,
@@ -90,8 +103,11 @@ impl Install {
 
 fn settings(text: &str) -> Result<Object> {
     let settings: Object = ferrule_json::from_slice(text.as_bytes())?;
-    match RESERVED.iter().find(|key| ferrule_json::get(&settings, key).is_some()) {
-        Some(key) => bail!("{key:?} comes from the primary's config; leave it out"),
-        None => Ok(settings),
+    if let Some(key) = RESERVED.iter().find(|key| ferrule_json::get(&settings, key).is_some()) {
+        bail!("{key:?} comes from the primary's config; leave it out");
     }
+    // A value that multus refuses would fail every call on the node.
+    let (_, misspelt) = Config::read_with_misspelt(&settings.clone().into())?;
+    misspelt.iter().for_each(|key| eprintln!("--multus-config: {key}"));
+    Ok(settings)
 }

@@ -15,6 +15,11 @@ pub(super) enum State {
     Excluded,
     Uninstalled,
     NoPrimary(PathBuf),
+    /// The config that was wrapped last is missing, and `notes` names it.
+    PrimaryGone {
+        file: PathBuf,
+        notes: PathBuf,
+    },
     Unreadable(String),
     Displaced(PathBuf),
     /// This file sorts before ours.
@@ -43,6 +48,12 @@ impl fmt::Display for State {
             Self::NoPrimary(dir) => {
                 write!(f, "waiting for the primary CNI's config in {}", dir.display())
             }
+            Self::PrimaryGone { file, notes } => write!(
+                f,
+                "waiting for the primary CNI's config {} to return; if another has replaced it, remove {}",
+                file.display(),
+                notes.display()
+            ),
             Self::Unreadable(cause) => write!(f, "keeping the present config: {cause}"),
             Self::Displaced(path) => {
                 write!(f, "Cilium moved our config aside, to {}; {CILIUM_FIX}", path.display())

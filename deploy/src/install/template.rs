@@ -1,6 +1,6 @@
 //! The generated multus config: the primary's, wrapped.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ferrule_cni::Version;
@@ -30,11 +30,15 @@ pub(crate) struct ConfigTemplate {
 }
 
 impl ConfigTemplate {
-    pub(super) fn find_primary(&self) -> Result<Option<ConfigFile>> {
-        let mut candidates = match &self.primary_name {
-            Some(name) => vec![self.primary_dir.join(name)],
-            None => conf_dir::list(&self.primary_dir)?,
-        };
+    /// `last` names the one that was wrapped before. While that is away, as in an upgrade, the next
+    /// in the folder may be the runtime's own bridge, so only an earlier one can take its place.
+    pub(super) fn find_primary(&self, last: Option<&str>) -> Result<Option<ConfigFile>> {
+        let mut candidates =
+            match self.primary_name.as_ref().map(|name| self.primary_dir.join(name)) {
+                Some(named) if named.exists() => vec![named],
+                Some(named) => vec![conf_dir::twin(&named)],
+                None => conf_dir::list(&self.primary_dir)?,
+            };
         if self.retire_primary {
             match &self.primary_name {
                 Some(name) => candidates.push(self.primary_dir.join(format!("{name}.{RETIRED}"))),
@@ -43,13 +47,24 @@ impl ConfigTemplate {
             // A retired file keeps its place, just behind a newer one of its name.
             candidates.sort();
         }
-        candidates.retain(|path| path.exists());
+        let last = last.filter(|_| self.primary_name.is_none()).map(Path::new);
+        let may_be_primary = |path: &Path| {
+            last.is_none_or(|last| stem(path) == stem(last) || path.file_name() < last.file_name())
+        };
+        candidates.retain(|path| path.exists() && may_be_primary(path));
         conf_dir::primary(&candidates)
     }
 
-    /// The file's name and content.
-    pub(super) fn wrap(&self, primary: &ConfigFile) -> Result<(&'static str, Value)> {
+    /// The file's name and content. A plugin that `runs_after_us` is left out of the primary's list.
+    pub(super) fn wrap(
+        &self,
+        primary: &ConfigFile,
+        runs_after_us: impl Fn(&Value) -> bool,
+    ) -> Result<(&'static str, Value)> {
         let mut delegate = primary.json.as_object().cloned().unwrap_or_default();
+        if let Some(Value::Array(plugins)) = delegate.get_mut("plugins") {
+            plugins.retain(|plugin| !runs_after_us(plugin));
+        }
         // Not the newest of `cniVersions`, which a runtime that predates that key could not speak.
         let declared = ferrule_json::get(&delegate, "cniVersion").and_then(Value::as_str);
         let declared = declared.and_then(|version| version.parse().ok());
@@ -87,6 +102,13 @@ impl ConfigTemplate {
         config.extend(plugin);
         Ok((single, config.into()))
     }
+}
+
+/// What a config's name keeps when it becomes a list, or is retired.
+fn stem(path: &Path) -> PathBuf {
+    let name = Path::new(path.file_name().unwrap_or_default());
+    let is_retired = name.extension().is_some_and(|end| end == RETIRED);
+    if is_retired { name.with_extension("").with_extension("") } else { name.with_extension("") }
 }
 
 /// The runtime hands multus only what multus declares, so it declares all that the primary does.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ferrule_cni::{Network, files};
+use ferrule_json::Object;
 use ferrule_multus::Config;
 use serde_json::Value;
 
@@ -44,7 +45,12 @@ impl ConfigFile {
 
     /// Those keys of a multus config that the plugin would accept.
     pub(crate) fn multus_config(&self) -> Config {
-        Config::read_valid_keys(&self.network.plugins[0])
+        Config::read_valid_keys(self.multus_entry())
+    }
+
+    /// multus's own keys, among those of the plugins that are chained to it.
+    pub(crate) fn multus_entry(&self) -> &Object {
+        &self.network.plugins[Config::position_in(&self.network).unwrap_or(0)]
     }
 }
 
@@ -80,6 +86,15 @@ pub(crate) fn primary(candidates: &[PathBuf]) -> Result<Option<ConfigFile>> {
         }
     }
     Ok(None)
+}
+
+/// The name that a config gets when another agent turns it into a list, and the other way round.
+pub(crate) fn twin(path: &Path) -> PathBuf {
+    path.with_extension(if path.extension().is_some_and(|end| end == "conflist") {
+        "conf"
+    } else {
+        "conflist"
+    })
 }
 
 pub(crate) fn is_generated(path: &Path) -> bool {

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use ferrule_multus::{Config, Store};
 use ferrule_sriov::Sriov;
@@ -44,6 +44,12 @@ impl NodeArgs {
     /// Call it before any thread starts: only a lone thread can change its mount namespace.
     pub(crate) fn open(self) -> Result<Node> {
         if self.enter_host {
+            // Without hostPID the first process is the container's own, and so are its files.
+            let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+            ensure!(
+                namespace("1").is_none() || namespace("1") != namespace("self"),
+                "cannot enter the node; set the chart's installer.hostPID, or run this on the node"
+            );
             // Whether a pod's namespace still exists can be told only from the node's own mounts.
             let enter = |host: File| {
                 Ok(move_into_link_name_space(host.as_fd(), Some(LinkNameSpaceType::Mount))?)
@@ -80,6 +86,6 @@ impl Node {
     }
 
     pub(crate) fn records(&self) -> Result<Records> {
-        Ok(Records { sandboxes: self.multus.records()?, devices: self.sriov.attachments()? })
+        Ok(Records::new(self.multus.records()?, self.sriov.attachments()?))
     }
 }

@@ -6,6 +6,8 @@ use clap::Args;
 
 /// The credential that the installer keeps, relative to the config folder.
 pub(crate) const KUBECONFIG: &str = "multus.d/multus.kubeconfig";
+/// What the installer remembers across restarts, relative to the config folder.
+pub(crate) const NOTES: &str = "multus.d/installer.json";
 /// The file from which node-ranges IPAM learns the node's name, relative to sriov's state.
 pub(crate) const NODE_NAME: &str = "node-name";
 

@@ -1,5 +1,7 @@
 //! What is attached on a node, by Ferrule or by the Go programs, and whose it is.
 
+use std::collections::HashMap;
+
 use ferrule_multus::Record;
 use ferrule_sriov::Summary;
 
@@ -8,11 +10,19 @@ pub(crate) struct Records {
     pub sandboxes: Vec<Record>,
     /// sriov's.
     pub devices: Vec<Summary>,
+    /// Each sandbox's place, by its container.
+    places: HashMap<String, usize>,
 }
 
 impl Records {
+    pub(crate) fn new(sandboxes: Vec<Record>, devices: Vec<Summary>) -> Self {
+        let places =
+            sandboxes.iter().map(|sandbox| sandbox.container_id.to_string()).zip(0..).collect();
+        Self { sandboxes, devices, places }
+    }
+
     pub(crate) fn sandbox_of(&self, device: &Summary) -> Option<&Record> {
-        self.sandboxes.iter().find(|sandbox| holds(sandbox, device))
+        self.sandboxes.get(*self.places.get(&device.container_id)?)
     }
 
     /// `namespace/name`. Go's sriov does not record it, but its multus does.
@@ -26,8 +36,10 @@ impl Records {
     }
 }
 
-pub(crate) fn holds(sandbox: &Record, device: &Summary) -> bool {
-    sandbox.container_id.as_str() == device.container_id
+/// Whether the device has left the attachment, and its record has stayed. Go's records are left to
+/// DEL, since they do not say how to free an address.
+pub(crate) fn is_unfinished(device: &Summary) -> bool {
+    !device.holds_device && !device.written_by_go
 }
 
 pub(crate) fn pod_name(sandbox: &Record) -> Option<String> {

@@ -19,12 +19,12 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub(super) async fn connect(api_server: Option<&str>, namespace: String) -> Result<Self> {
+    pub(super) fn connect(api_server: Option<&str>, namespace: String) -> Result<Self> {
         ensure!(
             namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'),
             "--namespace {namespace:?} is no namespace's name"
         );
-        Ok(Self { api: Client::from_environment(api_server).await?, namespace })
+        Ok(Self { api: Client::from_environment(api_server)?, namespace })
     }
 
     pub(super) async fn uninstall(&self, force: bool, dry_run: bool) -> Result<()> {
@@ -108,16 +108,11 @@ fn worker(installer: &Value, arguments: &[&str]) -> Value {
     container["args"] = json!(arguments);
     let mut spec = pick(
         &installer["spec"],
-        &[
-            "nodeName",
-            "hostPID",
-            "hostNetwork",
-            "tolerations",
-            "priorityClassName",
-            "imagePullSecrets",
-        ],
+        &["nodeName", "hostNetwork", "tolerations", "priorityClassName", "imagePullSecrets"],
     );
     spec["containers"] = json!([container]);
+    // To enter the node, whether or not the installer may.
+    spec["hostPID"] = json!(true);
     spec["restartPolicy"] = json!("Never");
     spec["automountServiceAccountToken"] = json!(false);
     let metadata = json!({"generateName": format!("{WORKER}-"), "labels": {LABEL: WORKER}});
@@ -154,7 +149,7 @@ mod tests {
             "env": [{"name": "FERRULE_ENTER_HOST", "value": "true"}],
             "securityContext": {"privileged": true},
         });
-        let spec = json!({"hostPID": true, "containers": [{"name": "device-plugin"}, container]});
+        let spec = json!({"containers": [{"name": "device-plugin"}, container]});
         let spec = &worker(&json!({"spec": spec}), &["uninstall"])["spec"];
         assert_eq!(spec["hostPID"], true);
         for key in ["env", "securityContext"] {

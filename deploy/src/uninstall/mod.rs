@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use ferrule_cni::printable;
 
 use self::cluster::Cluster;
 use self::plan::Plan;
 use crate::node::lock::UninstallLock;
 use crate::node::records::owner_of;
 use crate::node::{Node, NodeArgs};
-use crate::output::printable;
 
 /// What every runtime calls a pod's interface on the cluster network.
 const PRIMARY_IFNAME: &str = "eth0";
@@ -46,7 +46,7 @@ pub(crate) struct Uninstall {
 impl Uninstall {
     pub(crate) async fn run(self) -> Result<()> {
         if self.all_nodes {
-            let cluster = Cluster::connect(self.api_server.as_deref(), self.namespace).await?;
+            let cluster = Cluster::connect(self.api_server.as_deref(), self.namespace)?;
             return cluster.uninstall(self.force, self.dry_run).await;
         }
         let node = self.node.open()?;
@@ -71,18 +71,22 @@ async fn hand_back(node: &Node, force: bool, crio_socket: &Path) -> Result<()> {
     }
     plan.restore_primary()?;
     plan.remove_configs()?;
-    // A pod may have started since the first look.
+    // A pod may have started since the first look, or be starting now.
     let finish = async {
+        let paused = node.multus.pause_adds().await?;
         if !force {
             require_no_attachments(node)?;
         }
-        release(node).await
+        release(node).await.map(|()| paused)
     };
-    if let Err(error) = finish.await {
-        plan.put_configs_back()?;
-        return Err(error);
-    }
+    // An ADD that waits for this then finds no credential, and fails before it attaches anything.
+    let _paused = match finish.await {
+        Ok(paused) => paused,
+        Err(error) => return plan.put_configs_back().and(Err(error)),
+    };
     plan.remove_the_rest(crio_socket)?;
+    node.multus.remove_leftovers()?;
+    node.sriov.remove_leftovers()?;
     eprintln!("this node is back with its primary CNI");
     Ok(())
 }

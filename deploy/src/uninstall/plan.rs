@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use ferrule_cni::files;
+use ferrule_files::draft_of;
 
-use crate::node::conf_dir::{self, ConfigFile, RETIRED};
-use crate::node::paths::{KUBECONFIG, NODE_NAME, Paths};
+use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
+use crate::node::paths::{KUBECONFIG, NODE_NAME, NOTES, Paths};
 use crate::node::place;
 
 /// In the banner of each of our plugins, and in no one else's.
@@ -83,9 +84,14 @@ impl<'a> Plan<'a> {
         }
         let kubeconfig = paths.kubeconfig();
         remove(&kubeconfig)?;
+        files::remove(&paths.cni_conf_dir.join(NOTES))?;
+        GENERATED.iter().try_for_each(|name| remove(&paths.cni_conf_dir.join(name)))?;
         // It stays if anyone else has a file there.
         let _ = fs::remove_dir(kubeconfig.with_file_name(""));
         remove(&paths.sriov_state_dir.join(NODE_NAME))?;
+        for name in ["sriov", "multus"] {
+            files::remove(&draft_of(&paths.cni_bin_dir.join(name)))?;
+        }
         let mut names = vec!["sriov"];
         // containerd sends DEL by the present config, but CRI-O by the one that it cached at ADD.
         // That names multus, which with no record passes the DEL on to the primary.
@@ -140,9 +146,11 @@ fn in_sight(paths: &Paths, primary: &Path) -> PathBuf {
     paths.cni_conf_dir.join(name.unwrap_or_default())
 }
 
+/// Also removes the draft of an installer that was killed, which may hold the token.
 fn remove(path: &Path) -> Result<()> {
-    if path.exists() {
-        files::remove(path)?;
+    let existed = path.exists();
+    files::remove(path)?;
+    if existed {
         eprintln!("removed {}", path.display());
     }
     Ok(())

@@ -7,18 +7,9 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
-use crate::node::{KUBECONFIG, Node, OURS, PRIMARY, eventually, flannel, install, thin};
-
-const SERVING: &str = "serving pods through";
-
-/// Returns once the installer has made a whole pass that began after this call.
-fn settle(node: &Node) {
-    for _ in 0..2 {
-        let token = format!("token-{}", fastrand::u64(..));
-        node.write("account/token", &token);
-        eventually("a pass", || node.read(KUBECONFIG).contains(&token));
-    }
-}
+use crate::node::{
+    KUBECONFIG, Node, OURS, PRIMARY, SERVING, eventually, flannel, install, settle, thin,
+};
 
 #[test]
 fn it_waits_for_the_primary_follows_it_and_stays_across_restarts() {
@@ -212,4 +203,12 @@ fn a_second_installer_waits_for_the_first() {
     first.stop();
     second.says(SERVING);
     assert_eq!(node.json(OURS)["logLevel"], "error");
+}
+
+#[test]
+fn a_value_that_would_fail_every_call_is_not_installed() {
+    let node = Node::new();
+    node.write(PRIMARY, flannel("0.3.1"));
+    node.fails(&install(r#"--multus-config={"apiTimeout":0}"#), "apiTimeout");
+    assert!(!node.path(OURS).exists());
 }

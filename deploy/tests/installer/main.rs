@@ -2,6 +2,8 @@
 
 mod binaries;
 mod config;
+mod neighbours;
 mod node;
 mod released;
+mod retries;
 mod uninstall;

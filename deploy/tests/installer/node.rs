@@ -14,6 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) const KUBECONFIG: &str = "conf/multus.d/multus.kubeconfig";
 pub(crate) const OURS: &str = "conf/00-multus.conf";
 pub(crate) const PRIMARY: &str = "conf/10-flannel.conflist";
+pub(crate) const SERVING: &str = "serving pods through";
 
 pub(crate) fn flannel(version: &str) -> Value {
     json!({"name": "cbr0", "cniVersion": version, "plugins": [
@@ -28,6 +29,15 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(Instant::now() < deadline, "waited {TIMEOUT:?} for {what}");
         std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Returns once the installer has made a whole pass that began after this call.
+pub(crate) fn settle(node: &Node) {
+    for _ in 0..2 {
+        let token = format!("token-{}", fastrand::u64(..));
+        node.write("account/token", &token);
+        eventually("a pass", || node.read(KUBECONFIG).contains(&token));
     }
 }
 

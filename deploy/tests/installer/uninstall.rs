@@ -68,3 +68,19 @@ fn it_refuses_to_leave_a_node_with_no_working_network() {
     assert!(node.path(OURS).exists() && node.path(KUBECONFIG).exists());
     assert_eq!(node.list("bin"), ["multus"]);
 }
+
+#[test]
+fn the_drafts_of_a_killed_installer_go_too() {
+    let node = Node::new();
+    node.write(PRIMARY, flannel("0.3.1"));
+    node.start(&install("--node-name=n1")).says("serving pods");
+    for file in [KUBECONFIG, OURS, "bin/multus", "sriov/node-name"] {
+        let (dir, name) = file.rsplit_once('/').unwrap();
+        node.write(&format!("{dir}/.{name}.new"), "first-token");
+    }
+    node.succeeds("ferrule uninstall");
+    assert_eq!(
+        ["conf", "bin", "sriov"].map(|dir| node.list(dir)).concat(),
+        ["10-flannel.conflist"]
+    );
+}

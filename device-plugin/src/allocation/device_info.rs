@@ -41,6 +41,12 @@ impl InfoFiles {
         files.into_iter().flatten().map(resource).collect()
     }
 
+    /// Whether an earlier process offered the device through `resource`, and no other device plugin.
+    pub(crate) fn was_offered(&self, device: &Device, resource: &str) -> bool {
+        let files = self.inherited.get(&device.address());
+        files.is_some_and(|files| files.contains(&plugin_path(&self.dir, resource, &device.id)))
+    }
+
     pub(crate) fn sync(&mut self, config: &Config, plan: &Plan, holders: &Holders) -> Result<()> {
         let of_net = plan.assignments.iter().filter(|(_, it)| it.device.kind == Kind::Net);
         let wanted: BTreeMap<_, _> = of_net

@@ -7,10 +7,12 @@ mod pool;
 mod selector;
 #[cfg(test)]
 mod tests;
+mod validate;
 mod values;
 
 pub(crate) use document::Config;
 pub(crate) use file::ConfigFile;
 pub use migration::migration_notes;
 pub(crate) use pool::{Policy, Pool};
-pub(crate) use selector::Grants;
+pub(crate) use selector::{Grants, Standing};
+pub use validate::{Validated, validate_pools};

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::selector::{self, Selector};
+use super::selector::{self, Selector, Standing};
 use crate::device::{Device, Kind};
 use crate::text::excerpt;
 
@@ -107,11 +107,19 @@ impl Pool {
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
         let (written, unknown): (Written, _) = ferrule_json::from_value_with_unknown(entry)?;
+        let mut misplaced = None;
         for key in unknown.iter().filter(|key| !selector::is_inert(&key.key, &entry[&key.key])) {
-            refuse_if_widening(key, &entry[&key.key])?;
-            warnings.push(format!("ignoring {key}"));
+            let (note, narrows) = explain(key, &entry[&key.key]);
+            warnings.push(format!("ignoring {note}"));
+            misplaced = misplaced.or(narrows.then_some(note));
         }
         let kind = written.device_type.unwrap_or(Kind::Net);
+        let mut read = |value, place: String| {
+            let mut own = Vec::new();
+            let selector = Selector::parse(value, kind, misplaced.as_deref(), &mut own);
+            warnings.extend(own.iter().map(|warning| format!("{place}: {warning}")));
+            selector.context(place)
+        };
         let selectors = match &written.selectors {
             None => {
                 let near = unknown.iter().find(|key| key.suggestion == Some("selectors"));
@@ -119,14 +127,13 @@ impl Pool {
                 bail!("\"selectors\" is required: {hint}")
             }
             Some(Value::Array(list)) if list.is_empty() => bail!("\"selectors\" is an empty list"),
-            Some(Value::Array(list)) => list
-                .iter()
-                .enumerate()
-                .map(|(at, one)| {
-                    Selector::parse(one, kind).with_context(|| format!("selectors[{at}]"))
-                })
-                .collect::<Result<_>>()?,
-            Some(one) => vec![Selector::parse(one, kind).context("selectors")?],
+            Some(Value::Array(list)) => {
+                let placed = list.iter().enumerate();
+                placed
+                    .map(|(at, one)| read(one, format!("selectors[{at}]")))
+                    .collect::<Result<_>>()?
+            }
+            Some(one) => vec![read(one, "selectors".into())?],
         };
         let damping = written.carrier_damping_seconds.unwrap_or(DEFAULT_DAMPING_SECONDS);
         Ok(Self {
@@ -141,9 +148,9 @@ impl Pool {
         })
     }
 
-    /// The first selector that takes the device. `incumbent` says that it is this pool's already.
-    pub(crate) fn select(&self, device: &Device, incumbent: bool) -> Option<&Selector> {
-        let takes = |selector: &&Selector| selector.rejection(device, incumbent).is_none();
+    /// The first selector that takes the device.
+    pub(crate) fn select(&self, device: &Device, standing: Standing) -> Option<&Selector> {
+        let takes = |selector: &&Selector| selector.rejection(device, standing).is_none();
         self.selectors.iter().filter(|_| device.kind == self.kind).find(takes)
     }
 
@@ -172,22 +179,24 @@ impl FromStr for Policy {
     }
 }
 
-/// Fails for an unknown key without which the pool would take devices that were not meant.
-fn refuse_if_widening(key: &UnknownKey, value: &Value) -> Result<()> {
+/// An unknown key with its likely fix, and whether it was meant to narrow the pool.
+fn explain(key: &UnknownKey, value: &Value) -> (String, bool) {
     let kind = value.as_str().and_then(|text| text.trim().parse::<Kind>().ok());
+    let path = &key.path;
     match (key.suggestion, selector::filter_like(&key.key)) {
-        (Some("deviceType"), _) if kind == Some(Kind::Net) => Ok(()),
-        (Some("deviceType" | "selectors"), _) => bail!("{key}"),
+        (Some("deviceType"), _) => (key.to_string(), kind != Some(Kind::Net)),
+        (Some("selectors"), _) => (key.to_string(), true),
+        // `isRdma` is written for what it grants, and upstream's own chart has it here.
         (_, Some(filter)) if filter.eq_ignore_ascii_case(&key.key) => {
-            bail!("\"{}\" belongs inside \"selectors\"", key.path)
+            (format!("\"{path}\", which belongs inside \"selectors\""), filter != "isRdma")
         }
         (_, Some(filter)) => {
-            bail!("unknown key \"{}\"; did you mean \"{filter}\" inside \"selectors\"?", key.path)
+            (format!("{key}; did you mean \"{filter}\" inside \"selectors\"?"), filter != "isRdma")
         }
         _ if kind.is_some_and(|kind| kind != Kind::Net) => {
-            bail!("unknown key \"{}\"; did you mean \"deviceType\"?", key.path)
+            (format!("{key}; did you mean \"deviceType\"?"), true)
         }
-        _ => Ok(()),
+        _ => (key.to_string(), false),
     }
 }
 

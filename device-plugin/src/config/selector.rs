@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use ferrule_json::UnknownKey;
 use ferrule_pci::PciAddress;
 use serde::Deserialize;
 use serde_json::Value;
@@ -59,6 +60,18 @@ pub(crate) struct Grants {
     pub vhost_net: bool,
 }
 
+/// What a device already is to the pool that looks at it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Stranger,
+    /// What cannot be seen for now, because it is in a pod or between drivers, counts as a match.
+    /// So the device stays put.
+    Member,
+    /// A pod has it and may have given it another driver, as Kata does. Nothing that comes with
+    /// the driver counts.
+    Held,
+}
+
 /// Whether an unknown key can be ignored safely: it is a remark, or it asks for nothing.
 pub(super) fn is_inert(key: &str, value: &Value) -> bool {
     let word = key.trim_matches(['_', '$']).to_ascii_lowercase();
@@ -79,22 +92,39 @@ pub(super) fn filter_like(key: &str) -> Option<&'static str> {
 }
 
 impl Selector {
-    /// Refuses every key that would be ignored, since ignoring a filter widens the pool.
-    pub(super) fn parse(value: &Value, kind: Kind) -> Result<Self> {
+    /// As in Go, a key that is unknown or is for another kind of device is ignored, though with a
+    /// warning. `misplaced` says that a filter stands beside the selectors and not in them.
+    pub(super) fn parse(
+        value: &Value,
+        kind: Kind,
+        misplaced: Option<&str>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
         ensure!(value.is_object(), "expected an object");
-        let (mut selector, unknown): (Self, _) = ferrule_json::from_value_with_unknown(value)?;
-        if let Some(key) = unknown.iter().find(|key| !is_inert(&key.key, &value[&key.key])) {
-            match key.suggestion {
-                Some(_) => bail!("{key}"),
-                None => bail!(
-                    "{key}; the selectors are {}, isRdma, vdpaType and needVhostNet",
-                    LISTS.join(", ")
-                ),
-            }
+        let (mut selector, mut unknown): (Self, _) = ferrule_json::from_value_with_unknown(value)?;
+        unknown.retain(|key| !is_inert(&key.key, &value[&key.key]));
+        let explain = |key: &UnknownKey| match key.suggestion {
+            Some(_) => key.to_string(),
+            None => format!(
+                "{key}; the selectors are {}, isRdma, vdpaType and needVhostNet",
+                LISTS.join(", ")
+            ),
+        };
+        let mut ignored: Vec<_> = unknown.iter().map(explain).collect();
+        let mut own = value.as_object().cloned().unwrap_or_default();
+        while let Some(key) = selector.foreign_key(kind) {
+            ignored.push(format!("\"{key}\", which does not apply to deviceType {kind}"));
+            ferrule_json::remove(&mut own, key);
+            selector = ferrule_json::from_value(&own.clone().into())?;
         }
-        if let Some(key) = selector.foreign_key(kind) {
-            bail!("\"{key}\" does not apply to deviceType {kind}");
+        // With its only filter lost, the pool would hand every device of the node to its tenants.
+        let takes_all =
+            selector == Self { need_vhost_net: selector.need_vhost_net, ..Self::default() };
+        if let Some(lost) = ignored.first().map(String::as_str).or(misplaced).filter(|_| takes_all)
+        {
+            bail!("{lost}; without it the pool would take every device");
         }
+        warnings.extend(ignored.iter().map(|key| format!("ignoring {key}")));
         ensure!(
             !selector.is_rdma || selector.vdpa_type.is_none(),
             "isRdma and vdpaType exclude each other"
@@ -142,14 +172,12 @@ impl Selector {
 
     /// Whether the device's profile, which is costly to read, is all that could keep it out.
     pub(crate) fn needs_ddp_profile(&self, device: &Device) -> bool {
-        !self.ddp_profiles.is_empty() && self.rejection(device, true).is_none()
+        !self.ddp_profiles.is_empty() && self.rejection(device, Standing::Member).is_none()
     }
 
     /// The key, or the rule, that keeps the device out; `None` if it is taken.
-    ///
-    /// What cannot be seen for now, because the device is in a pod or between drivers, counts as
-    /// a match for the `incumbent` pool and as a mismatch for all others. So the device stays put.
-    pub(crate) fn rejection(&self, device: &Device, incumbent: bool) -> Option<&'static str> {
+    pub(crate) fn rejection(&self, device: &Device, standing: Standing) -> Option<&'static str> {
+        let (incumbent, is_held) = (standing != Standing::Stranger, standing == Standing::Held);
         let port = device.port.as_deref();
         let named = self.pci_addresses.contains(&device.address());
         let driver = device.wiring.driver.as_ref().map_or(Fact::Hidden, Fact::Is);
@@ -163,7 +191,7 @@ impl Selector {
         let checks = [
             ("vendors", allows(&self.vendors, |id| id.0 == device.vendor)),
             ("devices", allows(&self.devices, |id| id.0 == device.model)),
-            ("drivers", allows(&self.drivers, |name| driver.is(&name, incumbent))),
+            ("drivers", is_held || allows(&self.drivers, |name| driver.is(&name, incumbent))),
             ("pciAddresses", self.pci_addresses.is_empty() || named),
             (
                 "acpiIndexes",
@@ -171,14 +199,20 @@ impl Selector {
             ),
             ("pfNames", allows(&self.pf_names, on_named_pf)),
             ("rootDevices", allows(&self.root_devices, on_root_device)),
-            ("linkTypes", allows(&self.link_types, |kind| device.link_type.is(kind, incumbent))),
+            (
+                "linkTypes",
+                is_held || allows(&self.link_types, |kind| device.link_type.is(kind, incumbent)),
+            ),
             (
                 "ddpProfiles",
                 allows(&self.ddp_profiles, |name| device.ddp_profile.is(name, incumbent)),
             ),
-            ("pKeys", allows(&self.p_keys, |key| device.pkey().is(&key.0, incumbent))),
-            ("isRdma", !self.is_rdma || device.wiring.rdma.is_some()),
-            ("vdpaType", self.vdpa_type.is_none() || self.vdpa_type == device.vdpa_type()),
+            ("pKeys", is_held || allows(&self.p_keys, |key| device.pkey().is(&key.0, incumbent))),
+            ("isRdma", is_held || !self.is_rdma || device.wiring.rdma.is_some()),
+            (
+                "vdpaType",
+                is_held || self.vdpa_type.is_none() || self.vdpa_type == device.vdpa_type(),
+            ),
             ("it has no driver", device.wiring.driver.is_some() || incumbent),
             ("it is a PF with VFs", !device.has_vfs),
             ("it carries the default route", !device.is_uplink || named),

@@ -51,7 +51,7 @@ fn a_file_with_no_good_pool_is_an_error_that_names_the_place() {
 }
 
 #[test]
-fn each_slip_that_could_widen_a_pool_makes_it_bad() {
+fn a_wrong_value_or_the_loss_of_its_only_filter_makes_a_pool_bad() {
     for (keys, expected) in [
         (
             json!({"selectors": {"pfName": ["eth0"]}}),
@@ -65,10 +65,11 @@ fn each_slip_that_could_widen_a_pool_makes_it_bad() {
         (json!({"selectors": null}), r#""selectors" is required"#),
         (json!({"selectors": []}), "empty list"),
         (json!({"selectors": [null]}), "expected an object"),
-        (json!({"selectors": {}, "vendors": ["8086"]}), r#""vendors" belongs inside "selectors""#),
-        (json!({"selectors": {}, "IsRdma": true}), r#""IsRdma" belongs inside "selectors""#),
-        (json!({"selectors": {}, "vdpaType": "vhost"}), r#""vdpaType" belongs inside"#),
-        (json!({"selectors": {}, "is_rdma": true}), r#"did you mean "isRdma" inside "selectors"?"#),
+        (
+            json!({"selectors": {}, "vendors": ["8086"]}),
+            r#""vendors", which belongs inside "selectors""#,
+        ),
+        (json!({"selectors": {}, "vdpaType": "vhost"}), "would take every device"),
         (json!({"selectors": {}, "pfName": "eth0"}), r#"did you mean "pfNames" inside"#),
         (json!({"selectors": {}, "selector": {"drivers": ["a"]}}), r#"did you mean "selectors"?"#),
         (json!({"selectors": {}, "deviceTyp": "accelerator"}), r#"did you mean "deviceType"?"#),
@@ -107,6 +108,27 @@ fn a_stray_key_that_cannot_widen_a_pool_leaves_it_good() {
         "isRdma": false, "deviceTyp": "netDevice", "needVhostNet": true, "owner": "me"});
     let config = only(&pool).unwrap();
     assert_eq!((config.pools.len(), config.errors.len(), config.warnings.len()), (1, 0, 3));
+}
+
+#[test]
+fn a_key_that_go_ignores_is_ignored_with_a_warning() {
+    let vendors = json!({"vendors": ["8086"]});
+    for (keys, expected) in [
+        (json!({"selectors": {}, "isRdma": true}), r#"ignoring "isRdma", which belongs inside"#),
+        (json!({"selectors": vendors, "is_rdma": true}), r#"did you mean "isRdma" inside"#),
+        (json!({"selectors": vendors, "pfNames": ["a"]}), "which belongs inside"),
+        (json!({"selectors": {"vendors": "8086", "pfName": "a"}}), r#"did you mean "pfNames"?"#),
+        (json!({"selectors": [{"vendors": "8086", "newer": 1}]}), "selectors[0]: ignoring unknown"),
+        (json!({"selectors": {"vendors": "8086", "auxTypes": "sf"}}), "does not apply"),
+    ] {
+        let mut pool = json!({"resourceName": "a"});
+        pool.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+        let config = only(&pool).unwrap();
+        assert!(matches!(&config.warnings[..], [one] if one.contains(expected)), "{config:?}");
+        let filter = if keys["isRdma"] == true { &json!({}) } else { &vendors };
+        let clean = only(&json!({"resourceName": "a", "selectors": filter})).unwrap();
+        assert_eq!(config.pools, clean.pools);
+    }
 }
 
 #[test]

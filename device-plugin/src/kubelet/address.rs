@@ -1,6 +1,6 @@
 //! Where a resource's socket goes, which also decides how the kubelet learns of it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use ferrule_kubelet::KubeletDir;
@@ -38,10 +38,8 @@ pub(super) struct Address {
 }
 
 impl Placement {
-    pub(crate) fn new(root: &Path, host_root: Option<&Path>, mode: Mode) -> Self {
-        let host_root = host_root.unwrap_or(root);
-        let host_root = std::path::absolute(host_root).unwrap_or_else(|_| host_root.into());
-        Self { dir: KubeletDir::new(root), host_dir: KubeletDir::new(host_root), mode }
+    pub(crate) fn new([dir, host_dir]: [KubeletDir; 2], mode: Mode) -> Self {
+        Self { dir, host_dir, mode }
     }
 
     /// Ask anew for each socket: a kubelet that starts may make the folder that `Auto` looks for.

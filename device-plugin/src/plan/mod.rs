@@ -9,14 +9,14 @@ mod holders;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use holders::{Certainty, Holders};
 
-use crate::config::{Config, Grants, Pool};
+use crate::config::{Config, Grants, Pool, Standing};
 use crate::device::{Carrier, Device, Usage};
 
 #[derive(Debug, Default)]
@@ -25,6 +25,8 @@ pub(crate) struct Plan {
     pub assignments: BTreeMap<String, Assignment>,
     /// By device id: the pool that selects it but may not offer it yet.
     pub waiting: BTreeMap<String, (Arc<Pool>, WaitReason)>,
+    /// The devices that their pool lists only because a pod holds them.
+    pub kept: BTreeSet<String>,
     /// How soon a change of carrier will have lasted long enough to count.
     pub damping_ends: Option<Duration>,
 }
@@ -71,8 +73,8 @@ pub(crate) enum WaitReason {
 /// For a device, the resources that offered it before this process started.
 pub(crate) type PreviousPools<'a> = &'a dyn Fn(&Device) -> Vec<String>;
 
-pub(crate) fn plan(
-    config: &Config,
+pub(crate) fn plan<'a>(
+    config: &'a Config,
     devices: &[Arc<Device>],
     holders: &Holders,
     last: &Plan,
@@ -86,10 +88,18 @@ pub(crate) fn plan(
             None => previous_pools(device),
         };
         let holding = holders.of(&device.id);
-        let choice = config.pools.iter().find_map(|pool| {
-            let incumbent = former.contains(&pool.resource) || holding.contains(&pool.resource);
-            Some((pool, pool.select(device, incumbent)?))
-        });
+        let choose = |pool: &'a Arc<Pool>| {
+            let is_member = former.contains(&pool.resource) || holding.contains(&pool.resource);
+            let standing = if is_member { Standing::Member } else { Standing::Stranger };
+            Some((pool, pool.select(device, standing)?))
+        };
+        // The scheduler goes on counting the pod, so a pool that dropped its device would lose a free one.
+        let holder = holding.first().and_then(|resource| config.pool(resource));
+        let kept = holder
+            .filter(|pool| choose(pool).is_none())
+            .and_then(|pool| Some((pool, pool.select(device, Standing::Held)?)));
+        plan.kept.extend(kept.map(|_| device.id.clone()));
+        let choice = kept.or_else(|| config.pools.iter().find_map(choose));
         let Some((pool, selector)) = choice else { continue };
 
         let listed = assignment.filter(|assignment| assignment.listed);
@@ -200,7 +210,7 @@ impl Plan {
     pub(crate) fn unsettled(&self) -> impl Iterator<Item = &String> {
         let withdrawn =
             self.assignments.iter().filter(|(_, assignment)| !assignment.listed).map(|(id, _)| id);
-        withdrawn.chain(self.waiting.keys())
+        withdrawn.chain(self.waiting.keys()).chain(&self.kept)
     }
 
     /// The devices that the kubelet is told of.

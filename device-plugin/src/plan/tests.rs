@@ -103,6 +103,22 @@ fn a_device_is_withdrawn_then_found_free_then_offered() {
 }
 
 #[test]
+fn a_held_device_that_changes_its_driver_stays_counted_until_its_pod_is_gone() {
+    let card = Card::with_vfs(1);
+    let driver = card.devices().into_iter().find(|it| it.id == VF0).unwrap().wiring.driver;
+    let pools = json!({"dpdk": {"drivers": ["vfio-pci"]}, "a": {"drivers": [driver]}});
+    let mut planner = Planner::new(&card, pools);
+    assert_eq!(planner.step(), "is in x/a");
+    planner.holders.add(VF0, "x/a");
+    planner.vf0().wiring.driver = Some("vfio-pci".into());
+    assert_eq!(planner.step(), "is in x/a");
+    assert!(planner.plan.unsettled().eq([VF0]));
+    planner.holders = Holders::default();
+    assert_eq!(planner.step(), "waits to join x/dpdk: it is leaving its former pool");
+    assert_eq!(planner.step(), "is in x/dpdk");
+}
+
+#[test]
 fn after_a_restart_with_holders_unknown_devices_stay_but_do_not_move() {
     for (previous_pools, expected) in
         [("x/a", "is in x/a"), ("x/old", "waits to join x/a: a pod may hold it: torn")]

@@ -259,7 +259,7 @@ intel.com/gtp  1        1          0
     let json = rig.run("--dry-run=json");
     assert_eq!(json.status.code(), Some(1));
     let json: Value = serde_json::from_slice(&json.stdout).unwrap();
-    assert!(json["errors"][0].as_str().unwrap().ends_with(r#"did you mean "vendors"?"#));
+    assert!(json["errors"][0].as_str().unwrap().contains(r#"did you mean "vendors"?"#));
     assert_eq!(
         json["devices"][1],
         json!({

@@ -120,7 +120,7 @@ async fn a_held_vf_changes_pool_only_when_its_pod_is_gone_even_across_a_restart(
     a.allocate(&[VF0]).await.unwrap();
 
     rig.configure(json!([{"resourceName": "b", "selectors": {}}]));
-    assert_eq!((a.next().await, a.next().await), (Some(vec![]), None));
+    assert_eq!(a.next().await, Some(vec![]));
     assert_eq!(rig.pool("b").await.next_ids().await, [VF1]);
     let files =
         [format!("intel.com-a-{VF0}-device.json"), format!("intel.com-b-{VF1}-device.json")];
@@ -138,6 +138,48 @@ async fn a_held_vf_changes_pool_only_when_its_pod_is_gone_even_across_a_restart(
     rig.hold("intel.com/a", &[]);
     assert_eq!(b.next_ids().await, [VF0, VF1]);
     assert_eq!(rig.list("info"), [VF0, VF1].map(|id| format!("intel.com-b-{id}-device.json")));
+}
+
+#[tokio::test]
+async fn a_renamed_pools_endpoint_stays_until_its_last_holder_is_gone() {
+    let rig = Rig::with_one_pool();
+    let plugin = rig.start("");
+    assert_eq!(rig.pool("a").await.next_ids().await, [VF0, VF1]);
+    rig.hold("intel.com/a", &[VF0]);
+    rig.configure(json!([{"resourceName": "b", "selectors": {}}]));
+    assert_eq!(rig.pool("b").await.next_ids().await, [VF1]);
+    assert_eq!(rig.pool("a").await.next_ids().await, [""; 0]);
+    plugin.stop().await;
+    let _plugin = rig.start("");
+    assert_eq!(rig.pool("a").await.next_ids().await, [""; 0]);
+    rig.hold("intel.com/a", &[]);
+    until("the old socket to go", async || (!rig.path(SOCKET).exists()).then_some(())).await;
+}
+
+#[tokio::test]
+async fn fixed_pools_take_no_new_config_or_device_until_a_restart() {
+    let rig = Rig::with_one_pool();
+    let plugin = rig.start("-fixed-pools");
+    let mut pool = rig.pool("a").await;
+    assert_eq!(pool.next_ids().await, [VF0, VF1]);
+    rig.add_ice(2, 1);
+    rig.configure(json!([{"resourceName": "b", "selectors": {}}]));
+    // A device that goes is still withdrawn, which shows that the plugin has looked again.
+    fs::remove_file(rig.path(&format!("sys/bus/pci/devices/{VF1}"))).unwrap();
+    plugin.signal(Signal::HUP);
+    assert_eq!(pool.next_ids().await, [VF0]);
+    plugin.stop().await;
+    let _plugin = rig.start("-fixed-pools");
+    assert_eq!(rig.pool("b").await.next_ids().await, [VF0, "0000:21:00.0"]);
+}
+
+#[tokio::test]
+async fn the_device_plugins_folder_can_lie_outside_the_kubelets_root() {
+    let rig = Rig::with_one_pool();
+    fs::rename(rig.path("k/device-plugins"), rig.path("fixed")).unwrap();
+    fs::remove_dir(rig.path("k/plugins_registry")).unwrap();
+    let _plugin = rig.start("-device-plugins-dir fixed");
+    rig.logs("cannot connect to fixed/kubelet.sock").await;
 }
 
 #[tokio::test]

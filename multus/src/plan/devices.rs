@@ -27,12 +27,16 @@ pub(super) async fn assign(
         return Ok(vec![None; all.len()]);
     };
     let mut held = held_by(pod, kubelet).await?;
+    let mut markers = Vec::new();
     for resource in all.iter().filter_map(|wanted| wanted.resource.as_ref()) {
-        if held.get(resource).is_none_or(Vec::is_empty) && pod.requests(resource)? {
-            held.insert(resource.clone(), unreported(pod, resource, kubelet)?);
+        if held.get(resource).is_none_or(Vec::is_empty) && !markers.contains(resource) {
+            match unreported(pod, resource, kubelet)? {
+                Some(ids) => drop(held.insert(resource.clone(), ids)),
+                None => markers.push(resource.clone()),
+            }
         }
     }
-    let devices = share(all, &held, |resource| Ok(pod.requests(resource)?))?;
+    let devices = share(all, &held, &markers)?;
     for (wanted, device) in all.iter().zip(&devices) {
         if let (Some(resource), None) = (&wanted.resource, device) {
             let name = wanted.name();
@@ -45,27 +49,30 @@ pub(super) async fn assign(
     Ok(devices)
 }
 
-/// The devices of a resource that the pod requests and the kubelet reported none of.
-/// Only one that no device plugin serves can rightly have none.
-fn unreported(pod: &Pod, resource: &str, kubelet: &KubeletDir) -> Result<Vec<String>> {
+/// The pod's devices of a resource that the kubelet reported none of. None if no device plugin
+/// serves it: some resources only mark nodes, such as those that have a bridge.
+fn unreported(pod: &Pod, resource: &str, kubelet: &KubeletDir) -> Result<Option<Vec<String>>> {
     let mut checkpoint = match Checkpoint::read(&kubelet.checkpoint()) {
         Err(ferrule_kubelet::Error::Checkpoint { cause, .. })
             if cause.kind() == ErrorKind::NotFound =>
         {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         read => read.map_err(unknown)?,
     };
     let ids = checkpoint.pods.get_mut(pod.uid_on_node()).and_then(|held| held.remove(resource));
     let ids = ids.unwrap_or_default();
-    if ids.is_empty() && checkpoint.resources.contains(resource) {
+    if ids.is_empty() && !checkpoint.resources.contains(resource) {
+        return Ok(None);
+    }
+    if ids.is_empty() && pod.requests(resource)? {
         let message = format_args!(
             "the pod requests {resource}, but the kubelet has given it no such device; \
              if this lasts, check the device plugin and recreate the pod"
         );
         return Err(Error::new(Code::TRY_AGAIN, message));
     }
-    Ok(ids)
+    Ok(Some(ids))
 }
 
 /// From the pod-resources API, else the checkpoint. A failure is never taken for "no devices".
@@ -97,11 +104,7 @@ fn unknown(cause: impl std::fmt::Display) -> Error {
 }
 
 /// A network that names a `deviceID` gets that one. The others take what is left, lowest ID first.
-fn share(
-    all: &[Wanted],
-    held: &Devices,
-    requests: impl Fn(&str) -> Result<bool>,
-) -> Result<Vec<Option<Device>>> {
+fn share(all: &[Wanted], held: &Devices, markers: &[String]) -> Result<Vec<Option<Device>>> {
     let of_resource = |(resource, ids): (&String, &Vec<String>)| {
         ids.iter()
             .map(|id| Device { id: id.clone(), resource: resource.clone() })
@@ -128,8 +131,7 @@ fn share(
         let Some(resource) = &wanted.resource else { continue };
         *device = take(Some(resource), None);
         let count = held.get(resource).map_or(0, Vec::len);
-        // Some resources only steer scheduling, such as a marker for a bridge, and have no devices.
-        if device.is_none() && (count > 0 || !requests(resource)?) {
+        if device.is_none() && !markers.contains(resource) {
             let users = all.iter().filter(|other| other.resource.as_ref() == Some(resource));
             let needed = users.count().max(count + 1);
             return Err(invalid(format_args!(
@@ -155,7 +157,7 @@ mod tests {
 
     use super::*;
 
-    /// Each network is `resource`, `resource=deviceID` or `=deviceID`. The pod also requests `marker`.
+    /// Each network is `resource`, `resource=deviceID` or `=deviceID`. No plugin serves `marker`.
     fn shared(networks: &[&str]) -> Result<Vec<String>> {
         let wanted = |text: &&str| {
             let (resource, id) =
@@ -172,7 +174,7 @@ mod tests {
             ("b".into(), vec!["b1".into()]),
         ]);
         let all: Vec<_> = networks.iter().map(wanted).collect();
-        let devices = share(&all, &held, |resource| Ok(resource != "forgotten"))?;
+        let devices = share(&all, &held, &["marker".into()])?;
         Ok(devices
             .into_iter()
             .map(|device| device.map(|device| device.id).unwrap_or_default())

@@ -1,6 +1,7 @@
 //! From the config and the pod to a list of delegates, refusing all that is sure to fail.
 //! Nothing here changes the node.
 
+mod definitions;
 mod devices;
 mod dialect2018;
 mod disk;

@@ -6,6 +6,7 @@ use ferrule_cni::Error;
 use ferrule_k8s::Pod;
 use futures_util::future::try_join_all;
 
+use super::definitions::{self, missing};
 use super::inputs::Inputs;
 use super::wanted::Wanted;
 use super::{dialect2018, disk};
@@ -25,13 +26,16 @@ pub(super) async fn for_pod(inputs: Inputs<'_>, events: &mut Events) -> Result<V
     let home = inputs.pod.map_or("", Pod::namespace);
     let further = selected(inputs, NETWORKS_ANNOTATION, home, events)?;
 
-    // All the reads go out at once, so they cost one round trip.
-    let selections = || replacement.iter().chain(&further);
-    let definitions = try_join_all(selections().map(|selection| defined(inputs, selection)));
-    let (mut all, definitions) = tokio::try_join!(configured(inputs), definitions)?;
-    for (index, (selection, definition)) in selections().zip(definitions).enumerate() {
-        let wanted = definition.ok_or_else(|| missing(selection));
-        let wanted = wanted.inspect_err(|error| events.warn("NoNetworkFound", error))?;
+    // The reads go out together, so that a pod's few cost one round trip.
+    let selections: Vec<_> = replacement.iter().chain(&further).collect();
+    let (mut all, definitions) =
+        tokio::try_join!(configured(inputs), definitions::read_all(inputs, &selections))?;
+    for (index, (selection, definition)) in selections.into_iter().zip(definitions).enumerate() {
+        let Some(wanted) = definition else {
+            let error = definitions::explain_missing(inputs, selection).await;
+            events.warn("NoNetworkFound", &error);
+            return Err(error);
+        };
         if index < replacement.len() { all[0] = wanted } else { all.push(wanted) }
     }
     all.extend(auxiliary_chain(inputs)?);
@@ -86,30 +90,12 @@ async fn named(inputs: Inputs<'_>, name: &str) -> Result<Wanted> {
     }
     let selection = Selection::of(inputs.config.multus_namespace(), name);
     if selection::check_object_name("network name", name).is_ok()
-        && let Some(wanted) = defined(inputs, &selection).await?
+        && let Some(wanted) = definitions::read(inputs, &selection).await?
     {
         return Ok(wanted);
     }
     let on_disk = disk::by_name(inputs.config.conf_dir(), name);
     on_disk.map(Wanted::new).map_err(|error| missing(&selection).and(error))
-}
-
-/// The network of a NetworkAttachmentDefinition, if there is one of that name.
-async fn defined(inputs: Inputs<'_>, selection: &Selection) -> Result<Option<Wanted>> {
-    let Some(api) = inputs.api else { return Ok(None) };
-    let Selection { name, namespace, .. } = selection;
-    let failed =
-        |error: Error| error.context(format_args!("network-attachment-definition {selection}"));
-    let read = api.retry(async |client| client.definition(namespace, name).await).await;
-    let Some(definition) = read.map_err(|error| failed(error.into()))? else { return Ok(None) };
-    let network = match definition.network() {
-        Ok(Some(network)) => Ok(network),
-        Ok(None) => disk::by_name(inputs.config.conf_dir(), name)
-            .map_err(|error| error.context("it has no spec.config")),
-        Err(error) => Err(error.context("spec.config")),
-    };
-    let wanted = Wanted::new(network.map_err(failed)?);
-    Ok(Some(Wanted { selection: selection.clone(), resource: definition.resource, ..wanted }))
 }
 
 fn auxiliary_chain(Inputs { config, request, .. }: Inputs<'_>) -> Result<Option<Wanted>> {
@@ -120,11 +106,4 @@ fn auxiliary_chain(Inputs { config, request, .. }: Inputs<'_>) -> Result<Option<
     };
     let chain = disk::auxiliary_chain(Path::new(beside), name, request.version)?;
     Ok(chain.map(|network| Wanted { auxiliary: true, ..Wanted::new(network) }))
-}
-
-/// Upstream's words, which people search for.
-fn missing(Selection { name, namespace, .. }: &Selection) -> Error {
-    invalid(format_args!(
-        "cannot find a network-attachment-definition ({name}) in namespace ({namespace})"
-    ))
 }

@@ -1,9 +1,8 @@
 //! A network that a sandbox is to get, before it has an interface or a device.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ferrule_cni::{IfName, Network, find_plugin};
+use ferrule_cni::{IfName, Network, find_plugin, is_this_program};
 use serde_json::Value;
 
 use crate::config::is_multus_type;
@@ -11,6 +10,7 @@ use crate::delegate::{Delegate, ifname_at};
 use crate::error::{Result, invalid};
 use crate::selection::Selection;
 
+#[derive(Clone)]
 pub(crate) struct Wanted {
     pub(crate) network: Network,
     /// What the pod asks of it. Its name is empty unless the network is an API object.
@@ -44,7 +44,15 @@ impl Wanted {
     /// The network as it is, on an interface, with nothing of a pod's in it.
     pub(crate) fn to_delegate(&self, ifname: IfName) -> Delegate {
         let (name, network) = (self.name(), self.network.clone());
-        Delegate { name, ifname, device: None, network, capabilities: None, failed_undos: None }
+        Delegate {
+            name,
+            ifname,
+            device: None,
+            network,
+            capabilities: None,
+            failed_undos: None,
+            add_failed: false,
+        }
     }
 
     /// Refuses a config that cannot be run, or that would run us again.
@@ -63,11 +71,6 @@ impl Wanted {
         };
         check().map_err(|error| error.context(format_args!("network {:?}", self.name())))
     }
-}
-
-fn is_this_program(binary: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    identity(binary) == identity(Path::new("/proc/self/exe"))
 }
 
 /// Each network's interface: the one that it asks for, else by its position.

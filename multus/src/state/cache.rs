@@ -2,6 +2,7 @@
 //!
 //! DEL and CHECK take `prevResult` from here. The files also hold enough to stand in for a lost record.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ferrule_cni::{AddResult, Args, ContainerId, IfName, files};
@@ -66,18 +67,26 @@ impl Results {
         self.dir.join(format!("{}-{container}-{}", delegate.config_name(), delegate.ifname))
     }
 
-    pub(super) fn containers(&self) -> Result<Vec<ContainerId>> {
-        let all = file_names(&self.dir)?.filter_map(|name| Cached::read(&self.dir.join(name)));
-        Ok(all.map(|cached| cached.container_id).collect())
+    /// The files of all sandboxes' results.
+    pub(super) fn by_container(&self) -> Result<BTreeMap<ContainerId, Vec<PathBuf>>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for path in file_names(&self.dir)?.map(|name| self.dir.join(name)) {
+            if let Some(cached) = Cached::read(&path) {
+                all.entry(cached.container_id).or_default().push(path);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The files that by their names may be the sandbox's.
+    pub(super) fn files_of(&self, container: &ContainerId) -> Result<Vec<PathBuf>> {
+        let infix = format!("-{container}-");
+        let names = file_names(&self.dir)?.filter(|name| name.contains(&infix));
+        Ok(names.map(|name| self.dir.join(name)).collect())
     }
 
     /// A record made from the sandbox's cached results, oldest first.
-    pub(super) fn rebuild(&self, container: &ContainerId) -> Result<Record> {
-        let infix = format!("-{container}-");
-        let mut paths: Vec<_> = file_names(&self.dir)?
-            .filter(|name| name.contains(&infix))
-            .map(|name| self.dir.join(name))
-            .collect();
+    pub(super) fn rebuild(&self, container: &ContainerId, mut paths: Vec<PathBuf>) -> Record {
         paths.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
         let delegate = |path: &PathBuf| {
             let cached = Cached::read(path).filter(|cached| cached.container_id == *container)?;
@@ -90,11 +99,12 @@ impl Results {
                 network,
                 capabilities: None,
                 failed_undos: None,
+                add_failed: false,
             };
             // Or undoing it would not remove the file, and it would be found for ever.
             (self.path(container, &delegate) == *path).then_some(delegate)
         };
-        Ok(Record::new(container, Sandbox::default(), paths.iter().filter_map(delegate).collect()))
+        Record::new(container, Sandbox::default(), paths.iter().filter_map(delegate).collect())
     }
 
     /// Adds what upstream keeps only here.

@@ -39,6 +39,8 @@ struct Extension {
     capabilities: Option<Object>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failed_undos: Option<u8>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    add_failed: bool,
 }
 
 impl Record {
@@ -62,6 +64,7 @@ impl Record {
                 network: decode_config(&element.config)?,
                 capabilities: element.ferrule.capabilities,
                 failed_undos: element.ferrule.failed_undos,
+                add_failed: element.ferrule.add_failed,
             });
         }
         Some(Self::new(container, sandbox, delegates))
@@ -69,7 +72,8 @@ impl Record {
 }
 
 fn encode_element(delegate: &Delegate, sandbox: Option<Sandbox>) -> Value {
-    let Delegate { name, ifname, device, network, capabilities, failed_undos } = delegate;
+    let Delegate { name, ifname, device, network, capabilities, failed_undos, add_failed } =
+        delegate;
     let (version, config_name) = (network.version, &network.name);
     let mut element = if network.is_list() {
         let plugins: Vec<_> = network.types().map(|plugin| json!({"type": plugin})).collect();
@@ -94,7 +98,8 @@ fn encode_element(delegate: &Delegate, sandbox: Option<Sandbox>) -> Value {
         element["resourceName"] = json!(resource);
     }
     element["Bytes"] = json!(encode_config(network));
-    let (capabilities, failed_undos) = (capabilities.clone(), *failed_undos);
-    element["ferrule"] = json!(Extension { sandbox, capabilities, failed_undos });
+    let (capabilities, failed_undos, add_failed) =
+        (capabilities.clone(), *failed_undos, *add_failed);
+    element["ferrule"] = json!(Extension { sandbox, capabilities, failed_undos, add_failed });
     element
 }

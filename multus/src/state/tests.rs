@@ -26,6 +26,7 @@ fn sample(plugins: &Path) -> Record {
         network: Network::from_json(&config.parse().unwrap()).unwrap(),
         capabilities: Some(Default::default()),
         failed_undos: None,
+        add_failed: false,
     };
     let second = Delegate {
         device: Some(Device { id: "0000:03:02.0".into(), resource: "a/b".into() }),

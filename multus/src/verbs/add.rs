@@ -12,9 +12,9 @@ use crate::error::{Result, invalid};
 use crate::events::Events;
 use crate::plan::{Inputs, Step, plan};
 use crate::pod::Pod;
-use crate::publish::publish;
+use crate::publish::{announce, publish};
 use crate::readiness::Indicator;
-use crate::state::{Record, Sandbox};
+use crate::state::{LOCK_TIMEOUT, Record, Sandbox};
 use crate::{default_route, release};
 
 /// Returns the cluster network's result, which is all that the runtime learns.
@@ -24,7 +24,12 @@ pub(super) async fn add(context: &Context<'_>, attachment: &Attachment) -> Resul
         return Err(Error::new(Code::INVALID_ENVIRONMENT, "CNI_NETNS is missing"));
     };
     let links = Netns::open(netns).and_then(|netns| Netlink::open_in(&netns)).map_err(bad_netns)?;
+    let _turn = store.turn(&attachment.container_id, LOCK_TIMEOUT).await?;
+    // A sandbox's ID can come again, and the sweep must not take the new one for deleted.
+    store.ended.clear(&attachment.container_id)?;
     let _keeps_gc_out = store.lock_for_add().await?;
+    // An address that this pod needs may be among what others have left.
+    context.sweep().await;
     if let Some(indicator) = Indicator::configured(config) {
         indicator.wait(config.readiness_timeout()).await?;
     }
@@ -33,7 +38,6 @@ pub(super) async fn add(context: &Context<'_>, attachment: &Attachment) -> Resul
     let add = Add { context, attachment, netns, links, pod: pod.as_ref() };
     let mut events = Events::default();
     let outcome = add.run(&mut events).await;
-    // What was not published: the warnings of an ADD that failed, or that has no pod.
     events.send(add.pod, log).await;
     outcome
 }
@@ -61,7 +65,12 @@ impl Add<'_> {
 
         // The record comes before the first change, so that DEL can undo an ADD that is killed.
         let planned = self.new_record(&steps)?;
-        self.make_room(&planned).await?;
+        let older = store.load(&planned.container_id, &self.attachment.ifname)?;
+        older.iter().chain([&planned]).try_for_each(|record| self.check_names_are_free(record))?;
+        // An older record of the sandbox is undone, not overwritten.
+        if let Some(older) = older {
+            self.context.release(older).await.map_err(|error| error.context("an earlier ADD"))?;
+        }
         let file = store.save(&planned)?;
 
         // A failure from here on undoes the delegates that have run, and no others.
@@ -85,12 +94,9 @@ impl Add<'_> {
         Ok(Record::new(&self.attachment.container_id, sandbox, delegates))
     }
 
-    /// Refuses an interface name that is taken, since undoing this ADD would delete its owner.
-    /// An older record of the sandbox is undone, not overwritten, once its interfaces are gone.
-    async fn make_room(&self, planned: &Record) -> Result<()> {
-        let older = self.context.store.load(&planned.container_id, &self.attachment.ifname)?;
-        let older_delegates = older.iter().flat_map(|older| &older.delegates);
-        for Delegate { ifname, .. } in planned.delegates.iter().chain(older_delegates) {
+    /// Undoing a record whose interface name is taken would delete that name's owner.
+    fn check_names_are_free(&self, record: &Record) -> Result<()> {
+        for Delegate { ifname, .. } in &record.delegates {
             match self.links.link_by_name(ifname.as_str()) {
                 Err(error) if error.is_missing() => {}
                 Err(error) => return Err(bad_netns(error)),
@@ -100,8 +106,7 @@ impl Add<'_> {
                 }
             }
         }
-        let Some(older) = older else { return Ok(()) };
-        self.context.release(older).await.map_err(|error| error.context("an earlier ADD"))
+        Ok(())
     }
 
     /// All that changes the pod or the cluster. Each delegate that runs is added to `attached`.
@@ -114,21 +119,29 @@ impl Add<'_> {
     ) -> Result<AddResult> {
         // The record must be on disk when ADD returns, and the delegates need not wait for that.
         let synced = tokio::task::spawn_blocking(move || files::sync(&record_file));
-        let mut results = self.attach_all(steps, attached).await?;
-        publish(self.pod, steps, &results, events, &self.context.log).await?;
+        let mut results = self.attach_all(steps, attached, events).await?;
+        let (pod, log) = (self.pod, &self.context.log);
+        publish(pod, steps, &results, &self.links, log).await?;
         synced.await.map_err(|error| Error::new(Code::INTERNAL, error))??;
+        // Nothing can fail after this, so no event tells of an interface that was taken back.
+        announce(steps, &results, events);
         Ok(results.swap_remove(0))
     }
 
     /// Runs each delegate in turn, and then moves the default routes. Returns a result for each.
-    async fn attach_all(&self, steps: &[Step], attached: &mut Record) -> Result<Vec<AddResult>> {
+    async fn attach_all(
+        &self,
+        steps: &[Step],
+        attached: &mut Record,
+        events: &mut Events,
+    ) -> Result<Vec<AddResult>> {
         let runner = self.context.runner(self.attachment);
         let mut results = Vec::new();
         for step in steps {
             let failed = |error: Error| {
                 error.context(format_args!("error adding container to {}", step.delegate))
             };
-            results.push(runner.attach(attached, step).await.map_err(failed)?);
+            results.push(runner.attach(attached, step, events).await.map_err(failed)?);
         }
         if default_route::apply(&self.links, steps, &mut results)? {
             // CHECK compares the pod's routes with the cached results.
@@ -141,7 +154,7 @@ impl Add<'_> {
 
     /// Returns `cause`, and with it whatever could not be undone.
     async fn undo(&self, attached: Record, cause: Error) -> Error {
-        match release::undo(&self.context.runner(self.attachment), attached).await {
+        match release::undo(&self.context.runner(self.attachment), attached, None).await {
             Ok(()) => cause,
             Err(further) => cause.and(further),
         }

@@ -10,8 +10,13 @@ use crate::attach::Runner;
 use crate::config::Config;
 use crate::error::Result;
 use crate::plan::{self, Inputs, Wanted};
+use crate::release::Budget;
 use crate::state::{Record, Store};
+use crate::sweep::sweep;
 use crate::{pod, release};
+
+/// How long one pod's call spends on what other pods have left.
+const SWEEP_TIME: Duration = Duration::from_secs(3);
 
 /// One call, with its config read.
 pub(super) struct Context<'a> {
@@ -67,7 +72,18 @@ impl<'a> Context<'a> {
     pub(super) async fn release(&self, record: Record) -> Result<()> {
         let Self { store, log, path, config, .. } = self;
         let runner = Runner::from_record(&record, store, log, path, config.delegate_timeout());
-        release::undo(&runner, record).await
+        release::undo(&runner, record, None).await
+    }
+
+    /// Gives what other sandboxes' DELs have left a short try. No failure there fails this call.
+    pub(super) async fn sweep(&self) {
+        let Self { store, log, path, .. } = self;
+        for (sandbox, outcome) in sweep(store, log, path, Some(Budget::new(SWEEP_TIME))).await {
+            match outcome {
+                Ok(()) => log.info(format_args!("finished the DEL of sandbox {sandbox}")),
+                Err(error) => log.warning(format_args!("sandbox {sandbox}: {error}")),
+            }
+        }
     }
 
     /// The networks that every pod gets. The API server is asked, for up to `timeout`, only if
@@ -82,16 +98,13 @@ impl<'a> Context<'a> {
 fn open_log(config: &Config, subject: &str) -> Log {
     let level = config.log_level.as_deref().map(|name| Level::from_name(name).ok_or(name));
     let file = config.log_file.as_deref();
-    let rotated = file.map_or(Ok(()), |file| config.log_options.rotate(file));
     let stderr = config.log_to_stderr.unwrap_or(true);
-    let log = Log::new(level.and_then(Result::ok).unwrap_or(Level::Warning), subject, file, stderr);
+    let log = Log::new(level.and_then(Result::ok).unwrap_or(Level::Warning), subject, file, stderr)
+        .with_rotation(config.log_options);
     if let Some(Err(name)) = level {
         log.warning(format_args!(
             "unknown logLevel {name:?}; use debug, verbose, warning, error or panic"
         ));
-    }
-    if let Err(error) = rotated {
-        log.warning(format_args!("cannot rotate the log file: {error}"));
     }
     log
 }

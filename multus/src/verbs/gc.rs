@@ -1,9 +1,10 @@
 //! GC: undo the dead sandboxes, then let each network's plugins collect what we have no record of.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use ferrule_cni::liveness::{Evidence, Progress, Runtime};
-use ferrule_cni::{Code, Error, Network, Request, ValidAttachment, Verb};
+use ferrule_cni::{Code, Error, Network, ValidAttachment, Verb};
 
 use super::context::Context;
 use crate::delegate::Delegate;
@@ -12,7 +13,7 @@ use crate::plan::Wanted;
 use crate::state::Record;
 
 pub(super) async fn gc(context: &Context<'_>, valid: &[ValidAttachment]) -> Result<()> {
-    let Context { request, config, store, log, .. } = context;
+    let Context { config, store, log, .. } = context;
     let _keeps_add_out = store.lock_for_gc()?;
     let records = store.records()?;
 
@@ -23,12 +24,12 @@ pub(super) async fn gc(context: &Context<'_>, valid: &[ValidAttachment]) -> Resu
     });
     let networks = networks_to_collect(common, &records);
 
-    let is_dead = |record: &Record| evidence(record, request, valid).verdict().is_dead();
+    let is_dead = |record: &Record| evidence(context, record, valid).verdict().is_dead();
     let (dead, live): (Vec<_>, Vec<_>) = records.into_iter().partition(is_dead);
     for record in dead {
         let container = record.container_id.clone();
         log.info(format_args!("GC releases sandbox {container}"));
-        if let Err(error) = context.release(record).await {
+        if let Err(error) = release(context, record).await {
             errors.push(error.context(format_args!("sandbox {container}")));
         }
     }
@@ -50,19 +51,27 @@ pub(super) async fn gc(context: &Context<'_>, valid: &[ValidAttachment]) -> Resu
     Error::all(errors)
 }
 
+/// A sandbox that a DEL is at work on is left to that.
+async fn release(context: &Context<'_>, Record { container_id, .. }: Record) -> Result<()> {
+    let _turn = context.store.turn(&container_id, Duration::ZERO).await?;
+    let Some(record) = context.store.reload(&container_id)? else { return Ok(()) };
+    context.release(record).await
+}
+
 /// The runtime lists each sandbox once, by its first interface, and only for the config that it
 /// names. So its list says nothing of another config's sandbox, and upstream's records name none.
-fn evidence(record: &Record, request: &Request, valid: &[ValidAttachment]) -> Evidence {
+fn evidence(context: &Context<'_>, record: &Record, valid: &[ValidAttachment]) -> Evidence {
+    let (request, known) = (context.request, context.store.evidence(record));
     let is_listed = valid.iter().any(|valid| valid.container_id == record.container_id);
     let is_ours = record.sandbox.owner.is_some() && record.sandbox.owner == request.name;
     let runtime = match (is_listed, is_ours) {
         (true, _) => Runtime::Listed,
         (false, true) => Runtime::Ended,
-        (false, false) => Runtime::Silent,
+        (false, false) => known.runtime,
     };
     let progress =
         if record.delegates.is_empty() { Progress::Detached } else { Progress::Attached };
-    Evidence { runtime, progress, ..record.evidence() }
+    Evidence { runtime, progress, ..known }
 }
 
 /// Each network that takes GC, once: those of the config, and those that any record names.

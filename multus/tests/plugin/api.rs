@@ -1,6 +1,7 @@
 //! An API server that is busy, failing or behind a proxy.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use ferrule_link::Netns;
 use ferrule_multus::NETWORK_STATUS_ANNOTATION;
@@ -23,6 +24,35 @@ fn reads_and_writes_outlast_429_and_5xx() {
     assert_eq!((server.requests("GET").len(), writes.len()), (3, 3));
     let status = writes[2]["metadata"]["annotations"][NETWORK_STATUS_ANNOTATION].as_str().unwrap();
     assert!(status.contains("192.0.2.5"), "{status}");
+}
+
+#[test]
+fn a_restarted_servers_403_is_outlasted_and_retry_after_is_obeyed() {
+    let pause = Duration::from_millis(1500);
+    for (status, body, most) in
+        [(403, json!({}), 10), (429, json!({"details": {"retryAfterSeconds": 2}}), 2)]
+    {
+        let (node, mut first) = (Node::new(), None);
+        let server = Server::start(move |_| match first.get_or_insert_with(Instant::now) {
+            first if first.elapsed() < pause => (status, body.clone()),
+            _ => (200, pod("")),
+        });
+        node.call("ADD", POD, &node.config_for(&server, json!({}))).unwrap();
+        assert!((2..=most).contains(&server.requests("GET").len()), "{status}");
+    }
+}
+
+#[test]
+fn a_status_write_may_take_as_long_as_a_dead_webhook_does() {
+    let node = Node::new();
+    let server = Server::start(|request| {
+        if request.starts_with("PUT") {
+            std::thread::sleep(Duration::from_millis(10_500));
+        }
+        (200, pod(""))
+    });
+    node.call("ADD", POD, &node.config_for(&server, json!({}))).unwrap();
+    assert_eq!(server.requests("PUT").len(), 1);
 }
 
 #[test]
@@ -67,7 +97,7 @@ fn a_lasting_refusal_is_asked_with_backoff_and_then_named() {
 }
 
 #[test]
-fn https_proxy_applies_except_to_no_proxy_and_to_the_node_itself() {
+fn a_proxy_applies_except_to_no_proxy_and_to_the_node_itself() {
     const REMOTE: &str = "192.0.2.1";
     let in_own_namespace = || {
         let script = format!("ip link set lo up && ip address add {REMOTE}/32 dev lo");
@@ -75,13 +105,14 @@ fn https_proxy_applies_except_to_no_proxy_and_to_the_node_itself() {
         for (host, scheme, no_proxy, is_proxied) in [
             (REMOTE, "http://", "", true),
             (REMOTE, "", "", true),
-            (REMOTE, "http://", "192.0.2.0/24", false),
+            (REMOTE, "http://", "localhost,10.0.0.0/8,", true),
+            (REMOTE, "http://", "localhost,10.0.0.0/99,192.0.2.0/24,", false),
             ("127.0.0.1", "http://", "", false),
         ] {
             let [server, proxy] =
                 [host, "127.0.0.1"].map(|host| Server::start_on(host, |_| (200, pod(""))));
             let mut node = Node::new();
-            node.env.push(("HTTPS_PROXY", format!("{scheme}{}", proxy.address)));
+            node.env.push(("HTTP_PROXY", format!("{scheme}{}", proxy.address)));
             node.env.push(("NO_PROXY", no_proxy.into()));
             node.call("ADD", POD, &node.config_for(&server, json!({}))).unwrap();
             let tunnels = proxy.requests(&format!("CONNECT {}", server.address));

@@ -48,6 +48,31 @@ fn an_annotation_past_its_limits_is_refused() {
 }
 
 #[test]
+fn one_definition_named_256_times_is_read_once_and_attached_or_refused_within_64_mib() {
+    let numbers = |count| json!(vec![0; count]);
+    for (filler, times, fits) in [
+        (json!("x".repeat(900 << 10)), 256, false),
+        (json!("x".repeat(900 << 10)), 4, true),
+        (numbers(130_000), 1, false),
+        (numbers(39_000), 256, false),
+        (json!(vec![nested(50); 2_500]), 1, false),
+        (json!(vec![nested(50); 190]), 1, true),
+        (numbers(140), 256, true),
+        (json!("x".repeat(15_000)), 256, true),
+    ] {
+        let node = Node::new();
+        let network = json!({"cniVersion": "1.0.0", "type": "keep", "x": filler});
+        let server = Server::with_networks(&"a,".repeat(times), json!({"a": network}));
+        let config = node.config_for(&server, json!({}));
+        match node.call("ADD", POD, &config) {
+            added if !fits => node.assert_refused(added, "smaller"),
+            added => drop(added.and_then(|_| node.call("DEL", POD, &config)).unwrap()),
+        }
+        assert_eq!(server.requests("GET /apis").len(), 1);
+    }
+}
+
+#[test]
 fn a_huge_record_is_refused_and_kept() {
     let node = Node::new();
     let record = node.inflate("state/pod");

@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use ferrule_link::Netns;
 use serde_json::{Value, json};
@@ -12,7 +13,8 @@ use tempfile::TempDir;
 use crate::server::Server;
 
 /// 64 MiB of memory and three seconds of CPU time, which a busy machine does not stretch.
-const CAPPED: [&str; 4] = ["60", "prlimit", "--data=67108864", "--cpu=3"];
+const CAPPED: [&str; 3] = ["prlimit", "--data=67108864", "--cpu=3"];
+const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const POD: &str = "K8S_POD_NAMESPACE=ns;K8S_POD_NAME=pod";
 
 pub(crate) struct Node {
@@ -97,27 +99,35 @@ impl Node {
         self.call_again(verb, args)
     }
 
-    /// What the plugin printed, or its error's message, or the signal that ended it.
     pub(crate) fn call_again(&self, verb: &str, args: &str) -> Result<String, String> {
-        let output = Command::new("timeout")
+        self.start(verb, &[("CNI_ARGS", args)], MINUTE).wait()
+    }
+
+    /// Calls with the config in the file `stdin`, and kills the call at `limit`.
+    pub(crate) fn start(&self, verb: &str, env: &[(&str, &str)], limit: Duration) -> Call {
+        let child = Command::new("timeout")
+            .args(["--signal=KILL", "--foreground", &limit.as_secs().to_string()])
             .args(CAPPED)
             .arg(env!("CARGO_BIN_EXE_multus"))
             .env_clear()
-            .envs([("PATH", "/usr/bin:/bin"), ("CNI_COMMAND", verb), ("CNI_ARGS", args)])
+            .envs([("PATH", "/usr/bin:/bin"), ("CNI_COMMAND", verb)])
             .envs([("CNI_CONTAINERID", "pod"), ("CNI_IFNAME", "eth0")])
             .env("CNI_NETNS", self.path("netns"))
             .envs(self.env.clone())
+            .envs(env.iter().copied())
             .stdin(File::open(self.path("stdin")).unwrap())
-            .output()
-            .unwrap();
-        match output.status.code() {
-            Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
-            Some(1) => {
-                let error: Value = serde_json::from_slice(&output.stdout).unwrap();
-                Err(error["msg"].as_str().unwrap().to_owned())
-            }
-            None => Err(output.status.to_string()),
-            _ => panic!("{output:?}"),
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn();
+        Call(child.unwrap())
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&self, name: &str) {
+        let start = Instant::now();
+        while !self.path(name).exists() {
+            assert!(start.elapsed() < MINUTE, "{name} did not appear");
+            std::thread::sleep(Duration::from_millis(5));
         }
     }
 
@@ -126,6 +136,23 @@ impl Node {
         let message = outcome.unwrap_err();
         assert!(message.contains(expected) && message.len() < 400, "{message}");
         assert!(!self.path("keep.input").exists(), "a delegate ran");
+    }
+}
+
+pub(crate) struct Call(Child);
+
+impl Call {
+    /// What the plugin printed, or its error's message, or the signal that ended it.
+    pub(crate) fn wait(self) -> Result<String, String> {
+        let output = self.0.wait_with_output().unwrap();
+        match output.status.code() {
+            Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
+            Some(1) => {
+                let error: Value = serde_json::from_slice(&output.stdout).unwrap();
+                Err(error["msg"].as_str().unwrap().to_owned())
+            }
+            _ => Err(output.status.to_string()),
+        }
     }
 }
 

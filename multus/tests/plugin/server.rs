@@ -35,7 +35,10 @@ impl Server {
                         continue;
                     }
                     let (status, body) = answer(&line);
-                    let reply = format!("HTTP/1.0 {status} Scripted\r\n\r\n{body}");
+                    let pause = body["details"]["retryAfterSeconds"].as_u64();
+                    let header = pause.map(|pause| format!("Retry-After: {pause}\r\n"));
+                    let header = header.unwrap_or_default();
+                    let reply = format!("HTTP/1.0 {status} Scripted\r\n{header}\r\n{body}");
                     // The plugin hangs up on an answer that is too long.
                     let _ = stream.get_mut().write_all(reply.as_bytes());
                     break;
@@ -43,6 +46,34 @@ impl Server {
             }
         });
         server
+    }
+
+    /// Has one pod with this networks annotation, and these definitions in its namespace.
+    pub(crate) fn with_networks(networks: &str, definitions: Value) -> Self {
+        let pod = pod(networks);
+        Self::start(move |request| match request.split_once("ns/network-attachment-definitions/") {
+            Some((_, name)) if definitions[name].is_null() => {
+                (404, json!({"code": 404, "reason": "NotFound"}))
+            }
+            Some((_, name)) => {
+                let spec = json!({"config": definitions[name].to_string()});
+                (200, json!({"metadata": {"name": name, "namespace": "ns"}, "spec": spec}))
+            }
+            None if request.contains("definitions?") => {
+                (200, json!({"metadata": {}, "items": [{"metadata": {"namespace": "shared"}}]}))
+            }
+            None => (200, pod.clone()),
+        })
+    }
+
+    /// Each event as `reason: message`, sorted.
+    pub(crate) fn events(&self) -> Vec<String> {
+        let line = |event: &Value| {
+            ["reason", "message"].map(|key| event[key].as_str().unwrap()).join(": ")
+        };
+        let mut events: Vec<_> = self.requests("POST").iter().map(line).collect();
+        events.sort();
+        events
     }
 
     /// The bodies of the requests whose `METHOD path` starts with `prefix`.

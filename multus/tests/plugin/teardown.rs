@@ -1,10 +1,11 @@
-//! DEL after a killed ADD, and GC on a store that two configs share.
+//! DEL that fails or follows a killed ADD, and GC on a store that two configs share.
 
 use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ferrule_link::Netns;
+use ferrule_multus::Store;
 use serde_json::{Value, json};
 
 use crate::node::Node;
@@ -36,13 +37,42 @@ fn after_a_killed_add_only_a_delegate_that_attached_is_retried_for_ever() {
     }
 
     let all = "DEL unreached, DEL killed, DEL attached";
-    for calls in [all, all, all, "DEL attached", "DEL attached"] {
-        node.call("DEL", "", &config).unwrap_err();
+    for count in 1..=62 {
+        let calls = if count <= 60 { all } else { "DEL attached" };
+        assert_eq!(node.call("DEL", "", &config).is_ok(), count >= 3, "DEL {count}");
         assert_eq!(node.calls(), calls);
+        assert!(node.path("state/pod").exists());
     }
     node.noting("attached", "");
     node.call("DEL", "", &config).unwrap();
     assert!(!node.path("state/pod").exists());
+}
+
+#[test]
+fn a_pod_with_no_record_ends_although_its_cluster_network_refuses_del() {
+    let node = Node::new();
+    node.noting("primary", r#"echo '{"code": 7, "msg": "no"}'; exit 1"#);
+    let config = config(&node, &["primary"], json!({}));
+    assert_eq!([(); 3].map(|()| node.call("DEL", "", &config).is_ok()), [false, false, true]);
+    assert!(node.path("state/pod").exists());
+}
+
+#[tokio::test]
+async fn an_uninstall_spares_the_cluster_network_only_of_a_pod_that_has_not_ended() {
+    for (has_ended, expected) in [(false, ""), (true, "DEL primary")] {
+        let node = Node::new();
+        node.noting("primary", r#"[ "$CNI_COMMAND" = ADD ] || exit 1"#);
+        let config = config(&node, &["primary"], json!({}));
+        node.call("ADD", "", &config).unwrap();
+        if has_ended {
+            node.call("DEL", "", &config).unwrap_err();
+        }
+        node.noting("primary", "");
+        node.calls();
+        let store = Store::new(node.path("state"));
+        store.release_except(store.records().unwrap().remove(0), "eth0", &[]).await.unwrap();
+        assert_eq!(node.calls(), expected);
+    }
 }
 
 #[test]

@@ -4,9 +4,10 @@
 //! previous pod, and see that it is eligible.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use ferrule_ipam::Lock;
-use ferrule_pci::Function;
+use ferrule_pci::{Function, PciAddress};
 
 use crate::attachment::evidence::{self, Asker};
 use crate::attachment::release::release;
@@ -15,8 +16,10 @@ use crate::context::Context;
 use crate::device::eligibility::{Eligible, INSPECT, allocated};
 use crate::device::locate::{self, Location};
 use crate::device::master::{self, Master};
-use crate::error::{Result, Step};
+use crate::error::{Error, Result, Step};
 use crate::store::record::{Device, Record};
+
+const RELEASE_POLL: Duration = Duration::from_millis(100);
 
 /// A device that no attachment holds.
 pub(crate) struct Acquired {
@@ -32,14 +35,20 @@ pub(crate) async fn acquire(
     cx: &Context<'_>,
     selector: &Selector,
     netns: &Path,
+    release_timeout: Duration,
 ) -> Result<Acquired> {
     match selector {
         Selector::Function(address) => {
-            let function = cx.sriov.sysfs.function(*address).step(INSPECT)?;
-            let id = Device::Function(*address);
-            let lock = cx.store.lock(&id)?;
-            let other_records = release_previous(cx, &id, &lock, netns).await?;
-            Ok(Acquired { device: Eligible::function(cx, &function)?, lock, other_records })
+            // The kubelet hands a VF on when its pod's containers have ended, which is before their DEL.
+            let deadline = Instant::now() + release_timeout;
+            loop {
+                match acquire_function(cx, *address, netns).await {
+                    Err(Error::Allocated(_)) if Instant::now() < deadline => {
+                        tokio::time::sleep(RELEASE_POLL).await
+                    }
+                    acquired => return acquired,
+                }
+            }
         }
         Selector::VfOf { master, vf: Some(number) } => {
             let master = Master::read(cx, master)?;
@@ -64,10 +73,7 @@ async fn release_previous(
         cx.store.repair_allocation(former, None)?;
         let is_dead = evidence::is_dead(cx, former, Asker::NextAdd { netns })?;
         if !is_dead && cx.store.is_holder(former)? {
-            return Err(match former.details().and_then(|details| details.pod.as_ref()) {
-                Some(pod) => allocated(device, &format!("pod {pod}")),
-                None => allocated(device, &former.file),
-            });
+            return Err(allocated(device, &former.owner()));
         }
         if is_dead || would_pass_for_holder(cx, former, netns)? {
             match release(cx, former, lock).await {
@@ -86,6 +92,14 @@ async fn release_previous(
 fn would_pass_for_holder(cx: &Context, former: &Record, netns: &Path) -> Result<bool> {
     let same_path = former.details().is_some_and(|details| details.netns == netns);
     Ok(same_path && !matches!(locate::locate(cx, former)?, Location::Pod(..)))
+}
+
+async fn acquire_function(cx: &Context<'_>, address: PciAddress, netns: &Path) -> Result<Acquired> {
+    let function = cx.sriov.sysfs.function(address).step(INSPECT)?;
+    let id = Device::Function(address);
+    let lock = cx.store.lock(&id)?;
+    let other_records = release_previous(cx, &id, &lock, netns).await?;
+    Ok(Acquired { device: Eligible::function(cx, &function)?, lock, other_records })
 }
 
 async fn acquire_vf(cx: &Context<'_>, vf: &Function, lock: Lock, netns: &Path) -> Result<Acquired> {

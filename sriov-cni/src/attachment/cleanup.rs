@@ -11,16 +11,25 @@ use crate::error::Result;
 use crate::ipam::builtin;
 use crate::store::record::Record;
 
-/// How long an ADD goes on starting to release other pods' records of earlier boots.
+/// How long an ADD goes on starting to release other pods' records.
 const SWEEP_DEADLINE: Duration = Duration::from_secs(1);
+/// Between two tries at one record, so that an IPAM plugin that is down does not slow every ADD.
+const PAUSE: Duration = Duration::from_secs(10);
 
-/// Releases records of earlier boots for a bounded time. Later ADDs take the rest.
-pub(crate) async fn sweep(cx: &Context<'_>, mut records: Vec<Record>) {
+/// For a bounded time, releases the records of earlier boots and those whose DEL could not free
+/// their addresses. Later ADDs take the rest.
+pub(crate) async fn sweep(cx: &Context<'_>, records: &[Record]) {
     let deadline = Instant::now() + SWEEP_DEADLINE;
-    records.retain(|record| record.predates(&cx.boot_id));
+    let has_rested = |record: &Record| {
+        record.modified.and_then(|tried| tried.elapsed().ok()).is_none_or(|rest| rest >= PAUSE)
+    };
+    let is_over = |record: &&Record| {
+        record.predates(&cx.boot_id) || (record.is_returned() && has_rested(record))
+    };
+    let mut records: Vec<_> = records.iter().filter(is_over).collect();
     // One whose IPAM plugin hangs must not stand before the others every time.
     fastrand::shuffle(&mut records);
-    release_dead(cx, records.iter().take_while(|_| Instant::now() < deadline)).await;
+    release_dead(cx, records.into_iter().take_while(|_| Instant::now() < deadline)).await;
 }
 
 /// Releases the dead attachments that have one of `leases`.

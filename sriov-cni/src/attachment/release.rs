@@ -54,10 +54,8 @@ async fn undo(cx: &Context<'_>, record: &Record, attachment: &Attachment) -> Res
 }
 
 /// Keeps the record for its addresses alone, so that the next try does not touch the device.
+/// The file's time is that of the last try.
 fn note_returned(cx: &Context, record: &Record) -> Result<()> {
-    if record.is_returned() {
-        return Ok(());
-    }
     let mut rest = record.clone();
     rest.set_returned();
     cx.store.save(&rest)

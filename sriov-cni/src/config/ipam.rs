@@ -1,9 +1,11 @@
 //! The key `ipam.type`.
 
-use ferrule_cni::Request;
+use std::path::PathBuf;
+
+use ferrule_cni::{Request, find_plugin, is_this_program};
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Who gives a network its addresses.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,4 +44,15 @@ impl IpamType {
             name => Self::External(name.to_owned()),
         }
     }
+}
+
+/// Refuses an IPAM plugin that would run us again, and so wait for our own locks.
+pub(crate) fn check_plugin(plugin: &str, path: &[PathBuf]) -> Result<()> {
+    let is_us = find_plugin(plugin, path).is_ok_and(|binary| is_this_program(&binary));
+    if is_us || matches!(plugin, "sriov" | "multus") {
+        return Err(Error::Config(format!(
+            "ipam: {plugin:?} hands out no addresses; use a type such as host-local or whereabouts"
+        )));
+    }
+    Ok(())
 }

@@ -4,8 +4,10 @@ pub(crate) mod differences;
 pub(crate) mod ipam;
 pub(crate) mod log;
 pub(crate) mod options;
+pub(crate) mod validate;
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use ferrule_cni::{Args, Dns, Mac, Request};
 use ferrule_json::{UnknownKey, empty_as_none};
@@ -22,6 +24,8 @@ const MAX_VLAN: u32 = 4094;
 const MAX_QOS: u32 = 7;
 /// What IPv4 needs (RFC 791).
 const MIN_MTU: u32 = 68;
+/// The kubelet stops a sandbox within a few seconds of its containers, also on a busy node.
+const RELEASE_SECONDS: u8 = 15;
 
 /// How the config names its device.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +45,8 @@ pub(crate) struct Config {
     pub options: Options,
     /// The 2018 dialect's `dns`, which replaces IPAM's.
     pub dns: Option<Dns>,
+    /// How long ADD waits for the DEL of the device's last pod.
+    pub release_timeout: Duration,
     pub near_misses: Vec<UnknownKey>,
 }
 
@@ -71,7 +77,18 @@ impl Config {
             mtu: keys.mtu.filter(|&mtu| mtu != 0),
         };
         validate(&options)?;
-        Ok(Self { selector, options, dns: dns.filter(|dns| *dns != Dns::default()), near_misses })
+        let dns = dns.filter(|dns| *dns != Dns::default());
+        let release_timeout =
+            Duration::from_secs(keys.release_timeout.unwrap_or(RELEASE_SECONDS).into());
+        Ok(Self { selector, options, dns, release_timeout, near_misses })
+    }
+
+    /// The error for a config that names no device.
+    pub(crate) fn no_device(&self) -> Error {
+        let message = "VF pci addr is required, but the config has neither \"deviceID\" nor \"master\"; \
+                       give the network's definition the annotation k8s.v1.cni.cncf.io/resourceName, \
+                       and request that resource in the pod";
+        self.near_misses.iter().fold(Error::Config(message.into()), Error::and)
     }
 }
 
@@ -113,6 +130,7 @@ struct Keys {
     #[serde(rename = "max_tx_rate")]
     max_tx_rate: Option<u32>,
     mtu: Option<u32>,
+    release_timeout: Option<u8>,
     runtime_config: RuntimeMac,
     dns: Option<Value>,
     // Read elsewhere, and named here so that a near miss of them is noticed too.

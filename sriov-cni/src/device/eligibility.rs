@@ -142,7 +142,7 @@ fn check_userspace(cx: &Context, device: &Device, used: DeviceUse) -> Result<()>
 
 pub(crate) fn allocated(device: &Device, holder: &str) -> Error {
     let kind = if matches!(device, Device::Function(_)) { "pci address" } else { "link" };
-    Error::NotYet(format!(
+    Error::Allocated(format!(
         "{kind} {device} is already allocated to {holder}, whose namespace still exists"
     ))
 }

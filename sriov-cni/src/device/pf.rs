@@ -22,6 +22,14 @@ pub(crate) struct Pf {
 }
 
 impl Pf {
+    /// Drivers let a VF's MTU pass its PF's, and the port then drops the large frames.
+    pub(crate) fn mtu_warning(&self, mtu: u32) -> Option<String> {
+        let (name, limit) = (&self.link.name, self.link.mtu);
+        (mtu > limit).then(|| {
+            format!("mtu {mtu} is above the {limit} of {name}; run `ip link set {name} mtu {mtu}`, or lower it")
+        })
+    }
+
     /// None for a PF, for a VF inside a virtual machine, and while the PF has no netdev here.
     pub(crate) fn of(cx: &Context, vf: &Function) -> Result<Option<Self>> {
         const STEP: &str = "find the PF";

@@ -37,8 +37,7 @@ pub(crate) fn settled_use(cx: &Context, function: &Function) -> Result<DeviceUse
 }
 
 fn is_pending(cx: &Context, name: &str) -> bool {
-    // Any other name was given by someone, so the usual ADD asks nothing more.
-    if !name.starts_with("eth") || !Path::new(QUEUE).exists() {
+    if !Path::new(QUEUE).exists() {
         return false;
     }
     // A link that is not found has been renamed just now.

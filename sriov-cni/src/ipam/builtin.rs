@@ -1,7 +1,8 @@
 //! The leases that this process keeps itself, in host-local's folders.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use ferrule_cni::Attachment;
 use ferrule_ipam::{Lease, Owner, Store as Leases};
@@ -29,21 +30,34 @@ pub(crate) fn leases_of(cx: &Context, record: &Record) -> Option<Leases> {
     }
 }
 
-/// The record's addresses. Where it does not list them, its leases are searched.
-pub(crate) fn addresses(cx: &Context, record: &Record) -> Result<Vec<IpAddr>> {
-    if let Some(result) = record.result() {
-        return Ok(result.ips.iter().map(|ip| ip.address.addr()).collect());
+/// Each folder's addresses by the file name of their owner's record. A folder is read when first needed.
+#[derive(Default)]
+pub(crate) struct LeaseIndex(HashMap<PathBuf, HashMap<String, Vec<IpAddr>>>);
+
+impl LeaseIndex {
+    /// The record's addresses. Where it does not list them, its leases are searched.
+    pub(crate) fn addresses(&mut self, cx: &Context, record: &Record) -> Result<Vec<IpAddr>> {
+        if let Some(result) = record.result() {
+            return Ok(result.ips.iter().map(|ip| ip.address.addr()).collect());
+        }
+        let Some(leases) = leases_of(cx, record) else { return Ok(Vec::new()) };
+        if !self.0.contains_key(leases.dir()) {
+            let by_file = self.0.entry(leases.dir().into()).or_default();
+            for Lease { address, owner } in leases.leases()? {
+                let file = record::file_name(owner.container_id, owner.ifname);
+                by_file.entry(file).or_default().push(address);
+            }
+        }
+        Ok(self.0[leases.dir()].get(&record.file).cloned().unwrap_or_default())
     }
-    let Some(leases) = leases_of(cx, record) else { return Ok(Vec::new()) };
-    let owner = record.attachment().as_ref().map(owner);
-    let owned = leases.leases()?.into_iter().filter(|lease| Some(&lease.owner) == owner.as_ref());
-    Ok(owned.map(|lease| lease.address).collect())
 }
 
 pub(crate) fn release(cx: &Context, record: &Record, attachment: &Attachment) -> Result<()> {
     let Some(leases) = leases_of(cx, record) else { return Ok(()) };
     match record.result() {
-        Some(_) => Ok(leases.release(&owner(attachment), &addresses(cx, record)?)?),
+        Some(_) => {
+            Ok(leases.release(&owner(attachment), &LeaseIndex::default().addresses(cx, record)?)?)
+        }
         None => Ok(leases.release_all(&owner(attachment))?),
     }
 }

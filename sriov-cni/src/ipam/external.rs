@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ferrule_cni::{AddResult, Args, Attachment, Call, Request, Verb};
 
-use crate::config::ipam::IpamType;
+use crate::config::ipam::{IpamType, check_plugin};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::store::record::{Delegate, Origin, Record, Stage};
@@ -42,6 +42,7 @@ pub(crate) async fn forward(
     request: &Request,
     attachment: Option<&Attachment>,
 ) -> Result<Vec<u8>> {
+    check_plugin(plugin, &request.path)?;
     let call = Call { attachment, args: &request.args, path: &request.path, timeout: DEADLINE };
     call.run(verb, plugin, &request.config).await.map_err(|error| Error::from(error).about("ipam"))
 }
@@ -66,11 +67,11 @@ pub(crate) async fn release(
         Origin::Go { .. } => Some(stand_in(cx, plugin, record)?),
     };
     let Some(Delegate { config, args, path, stage }) = delegate else { return Ok(()) };
-    if stage == Stage::Planned {
-        return Ok(());
-    }
     let mut path = [cx.cni_path, &path].concat();
     path.dedup();
+    if stage == Stage::Planned || check_plugin(plugin, &path).is_err() {
+        return Ok(());
+    }
     let timeout = match cx.attachment {
         Some(own) if !record.is_of(own) => OTHER_PODS_DEADLINE,
         _ => DEADLINE,

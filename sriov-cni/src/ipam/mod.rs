@@ -6,7 +6,7 @@ pub(crate) mod external;
 use ferrule_cni::{Request, find_plugin};
 use ferrule_ipam::Pool;
 
-use crate::config::ipam::IpamType;
+use crate::config::ipam::{IpamType, check_plugin};
 use crate::context::Context;
 use crate::error::Result;
 
@@ -24,10 +24,11 @@ impl Ipam {
             IpamType::None => Ok(Self::None),
             IpamType::Builtin => {
                 let pool = Pool::new(request, &cx.store.node_name_file())?;
-                pool.near_misses().iter().for_each(|key| cx.log.warning(key));
+                pool.warnings().iter().for_each(|warning| cx.log.config_warning(warning));
                 Ok(Self::Builtin(Box::new(pool)))
             }
             IpamType::External(plugin) => {
+                check_plugin(&plugin, &request.path)?;
                 find_plugin(&plugin, &request.path).map_err(|error| error.context("ipam"))?;
                 Ok(Self::External(plugin))
             }

@@ -41,10 +41,8 @@ impl Store<'_> {
         {
             return Ok(());
         }
-        let is_later = |other: &Record| {
-            other.device() == device && !other.is_returned() && other.modified > record.modified
-        };
-        if self.records()?.iter().any(is_later) {
+        let is_later = |other: &Record| !other.is_returned() && other.modified > record.modified;
+        if self.records_of(&device)?.iter().any(is_later) {
             return Ok(());
         }
         self.allocate(&device, netns.unwrap_or(Path::new("")))
@@ -74,13 +72,12 @@ impl Store<'_> {
 
     /// The record behind an allocation to `netns`. Go's name no namespace, so the newest counts.
     pub(crate) fn holder(&self, device: &Device, netns: &Path) -> Result<Option<Record>> {
-        let possible = |record: &Record| {
-            record.device() == *device
-                && !record.is_returned()
-                && record.details().is_none_or(|details| details.netns == netns)
+        let possible = |record: &&Record| {
+            !record.is_returned() && record.details().is_none_or(|details| details.netns == netns)
         };
-        let candidates = self.records()?.into_iter().filter(possible);
-        Ok(candidates.max_by_key(|record| (record.details().is_some(), record.modified)))
+        let records = self.records_of(device)?;
+        let candidates = records.iter().filter(possible);
+        Ok(candidates.max_by_key(|record| (record.details().is_some(), record.modified)).cloned())
     }
 
     pub(crate) fn allocation_path(&self, device: &Device) -> PathBuf {

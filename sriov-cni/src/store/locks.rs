@@ -1,16 +1,40 @@
 //! One lock for each device. Its holder alone may change the device, its allocation or its records.
+//!
+//! Before that, the calls for one attachment take turns: a DEL may come before ADD has chosen a device.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use ferrule_cni::{Attachment, Turn, files};
 use ferrule_ipam::Lock;
 
 use crate::error::Result;
-use crate::store::record::{Device, Record};
-use crate::store::{FILE_MODE, Store, key};
+use crate::store::record::{Device, Record, file_name};
+use crate::store::{FILE_MODE, Store, key, names};
 
+const LOCK_DIR: &str = "pci/vf_lock";
 const DIR_MODE: u32 = 0o700;
+/// Less than the minute that CRI-O gives DEL.
+const TURN_TIMEOUT: Duration = Duration::from_secs(45);
 
 impl Store<'_> {
+    pub(crate) async fn turn(&self, attachment: &Attachment) -> Result<Turn> {
+        let key = file_name(&attachment.container_id, &attachment.ifname);
+        Ok(Turn::take(self.dir, &key, TURN_TIMEOUT).await?)
+    }
+
+    /// For when the plugin leaves the node, and no call can be waiting for one.
+    pub(crate) fn remove_locks(&self) -> Result<()> {
+        let dir = self.dir.join(LOCK_DIR);
+        names(&dir)?.iter().try_for_each(|name| files::remove(&dir.join(name)))?;
+        for dir in dir.ancestors().take_while(|dir| dir.starts_with(self.dir)) {
+            files::remove_drafts(dir)?;
+            // It stays if anyone else has a file there, and so does the top, which pods mount.
+            let _ = (dir != self.dir).then(|| std::fs::remove_dir(dir));
+        }
+        Ok(files::remove(&Turn::file(self.dir))?)
+    }
+
     pub(crate) fn lock(&self, device: &Device) -> Result<Lock> {
         Ok(Lock::take(&self.lock_path(device), FILE_MODE, DIR_MODE)?)
     }
@@ -36,6 +60,6 @@ impl Store<'_> {
     }
 
     pub(crate) fn lock_path(&self, device: &Device) -> PathBuf {
-        self.dir.join("pci/vf_lock").join(key(device) + ".lock")
+        self.dir.join(LOCK_DIR).join(key(device) + ".lock")
     }
 }

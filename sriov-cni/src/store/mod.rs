@@ -11,6 +11,8 @@ pub(crate) mod format;
 mod locks;
 pub(crate) mod record;
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -26,6 +28,8 @@ const NODE_NAME: &str = "node-name";
 
 pub(crate) struct Store<'a> {
     pub dir: &'a Path,
+    /// Each device's records, for a caller that asks about all of them and changes nothing.
+    snapshot: Option<HashMap<String, Vec<Record>>>,
 }
 
 /// What a record's file turned out to hold.
@@ -47,7 +51,7 @@ impl Stored {
 
 impl<'a> Store<'a> {
     pub(crate) fn new(dir: &'a Path) -> Self {
-        Self { dir }
+        Self { dir, snapshot: None }
     }
 
     pub(crate) fn node_name_file(&self) -> PathBuf {
@@ -83,6 +87,23 @@ impl<'a> Store<'a> {
         }
         records.sort_by(|a, b| a.file.cmp(&b.file));
         Ok(records)
+    }
+
+    /// Reads every record, and from now on answers [`records_of`](Self::records_of) from that reading.
+    pub(crate) fn take_snapshot(&mut self) -> Result<Vec<Record>> {
+        let (records, mut by_device) = (self.records()?, HashMap::<_, Vec<_>>::new());
+        for record in &records {
+            by_device.entry(key(&record.device())).or_default().push(record.clone());
+        }
+        self.snapshot = Some(by_device);
+        Ok(records)
+    }
+
+    fn records_of(&self, device: &Device) -> Result<Cow<'_, [Record]>> {
+        Ok(match &self.snapshot {
+            Some(by_device) => by_device.get(&key(device)).map_or(&[][..], Vec::as_slice).into(),
+            None => self.records()?.into_iter().filter(|it| it.device() == *device).collect(),
+        })
     }
 
     /// The caller holds the lock of the record's device, which has made the folder.

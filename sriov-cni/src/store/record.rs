@@ -186,6 +186,12 @@ impl Record {
         }
     }
 
+    /// For a message: the pod, else the record's file.
+    pub(crate) fn owner(&self) -> String {
+        let pod = self.details().and_then(|details| details.pod.as_ref());
+        pod.map_or_else(|| self.file.clone(), |pod| format!("pod {pod}"))
+    }
+
     pub(crate) fn has_netdev(&self) -> bool {
         !self.original.name.is_empty()
     }

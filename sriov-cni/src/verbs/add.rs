@@ -8,11 +8,13 @@ use crate::attachment::cleanup;
 use crate::attachment::evidence::{self, Asker};
 use crate::config::Config;
 use crate::context::Context;
+use crate::device::eligibility::Eligible;
 use crate::device::pod::Pod;
 use crate::error::{Error, Result, Step};
 use crate::ipam::Ipam;
-use crate::store::{Stored, record};
-use crate::verbs::del::del;
+use crate::store::Stored;
+use crate::store::record::{self, Record};
+use crate::verbs::del::undo;
 
 pub(crate) async fn add(
     cx: &Context<'_>,
@@ -21,8 +23,8 @@ pub(crate) async fn add(
 ) -> Result<AddResult> {
     // Read the request. A fault in it shows before anything is locked.
     let config = Config::read(request)?;
-    config.near_misses.iter().for_each(|key| cx.log.warning(key));
-    let selector = config.selector.as_ref().ok_or_else(|| no_device(&config))?;
+    config.near_misses.iter().for_each(|key| cx.log.config_warning(key));
+    let selector = config.selector.as_ref().ok_or_else(|| config.no_device())?;
     let ipam = Ipam::read(cx, request)?;
     let previous = request.prev_result()?;
     let Some(netns) = attachment.netns.as_deref() else {
@@ -30,31 +32,57 @@ pub(crate) async fn add(
     };
 
     // Get the device, and release what dead attachments have left.
+    let _turn = cx.store.turn(attachment).await?;
     clear_earlier_attempt(cx, request, attachment).await?;
     let pod = Pod::open(netns)?;
-    let Acquired { device, lock, other_records } = acquire(cx, selector, netns).await?;
-    cleanup::sweep(cx, other_records).await;
+    let Acquired { device, lock, other_records } =
+        acquire(cx, selector, netns, config.release_timeout).await?;
+    cleanup::sweep(cx, &other_records).await;
 
     // See that it fits the pod and the config.
     let pod_links = pod.netlink.links().step("list the pod's links")?;
     device.check_name(attachment.ifname.as_str(), &pod_links)?;
     let subject = format!("device {}", device.id);
     let vf = device.check_options(cx, &config).map_err(|error| error.about(&subject))?;
-    if config.options.mtu.is_some() && device.link.is_none() {
-        cx.log.warning("mtu is left to the application, since a userspace driver has the device");
-    }
+    warn_of_mtu(cx, &config, &device);
 
     // Record it, and give it to the pod.
     let plan = Plan { request, attachment, netns, config, ipam, pod, pod_links, device, vf };
     let ours = attach(cx, &plan, &lock).await.map_err(|error| error.about(&subject))?;
+    warn_of_twins(cx, &plan, &ours, &other_records);
     Ok(chain(previous, ours))
 }
 
-fn no_device(config: &Config) -> Error {
-    let message = "VF pci addr is required, but the config has neither \"deviceID\" nor \"master\"; \
-                   give the network's definition the annotation k8s.v1.cni.cncf.io/resourceName, \
-                   and request that resource in the pod";
-    config.near_misses.iter().fold(Error::Config(message.into()), Error::and)
+fn warn_of_mtu(cx: &Context, config: &Config, device: &Eligible) {
+    let Some(mtu) = config.options.mtu else { return };
+    if let Some(warning) = device.pf.as_ref().and_then(|pf| pf.mtu_warning(mtu)) {
+        cx.log.config_warning(warning);
+    } else if device.link.is_none() {
+        cx.log.warning("mtu is left to the application, since a userspace driver has the device");
+    }
+}
+
+/// Two pods may share an address on purpose, or while one replaces the other, so it is not refused.
+fn warn_of_twins(cx: &Context, plan: &Plan, ours: &AddResult, others: &[Record]) {
+    let mac = plan.config.options.mac;
+    for other in others.iter().filter(|other| other.network == plan.request.name) {
+        let Some((details, theirs)) = other.details().zip(other.result()) else { continue };
+        if details.container_id == plan.attachment.container_id
+            || details.returned
+            || other.predates(&cx.boot_id)
+        {
+            continue;
+        }
+        let addresses = ours.ips.iter().map(|ip| ip.address.addr());
+        let shared = addresses.filter(|&ip| theirs.ips.iter().any(|it| it.address.addr() == ip));
+        let shared = shared.map(|ip| ip.to_string());
+        for twin in
+            shared.chain(mac.filter(|_| mac == other.options.mac).map(|mac| mac.to_string()))
+        {
+            let owner = other.owner();
+            cx.log.config_warning(format_args!("{owner} has {twin} too; give each pod its own"));
+        }
+    }
 }
 
 /// A runtime may retry an ADD that it killed, and that must not take the leftovers for the original.
@@ -72,7 +100,7 @@ async fn clear_earlier_attempt(
                 record.file
             )))
         }
-        Stored::Whole(_) | Stored::Torn => del(cx, request, attachment).await,
+        Stored::Whole(_) | Stored::Torn => undo(cx, request, attachment).await,
     }
 }
 

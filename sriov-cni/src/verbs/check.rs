@@ -13,6 +13,8 @@ use crate::error::{Error, Result, Step};
 use crate::ipam::{builtin, external};
 use crate::store::record::{self, Record};
 
+const NOT_IN_POD: &str = "its netdev is not in the pod";
+
 pub(crate) async fn check(
     cx: &Context<'_>,
     request: &Request,
@@ -20,6 +22,7 @@ pub(crate) async fn check(
 ) -> Result<()> {
     let file = record::file_name(&attachment.container_id, &attachment.ifname);
     let unknown = |why| Error::NotAttached { file: file.clone(), why };
+    let _turn = cx.store.turn(attachment).await?;
     let record = cx.store.load(&file)?.whole().ok_or_else(|| unknown("it has no record"))?;
     let (record, _lock) =
         cx.store.lock_record(&record)?.ok_or_else(|| unknown("it was just released"))?;
@@ -38,7 +41,7 @@ pub(crate) async fn check(
                 let expected = expected(&record, request, attachment)?;
                 faults.extend(link_faults(&pod, &link, &expected, attachment)?);
             }
-            _ => faults.push("its netdev is not in the pod".to_owned()),
+            _ => faults.push(NOT_IN_POD.to_owned()),
         }
     }
     if let Some((leases, result)) = builtin::leases_of(cx, &record).zip(record.result()) {
@@ -51,10 +54,24 @@ pub(crate) async fn check(
     if !faults.is_empty() {
         return Err(Error::Broken(format!("device {}: {}", record.device(), faults.join("; "))));
     }
-    if let IpamType::External(plugin) = &record.ipam {
+    if let IpamType::External(plugin) = &record.ipam
+        && ferrule_cni::answers_check(plugin)
+    {
         external::forward(Verb::Check, plugin, request, Some(attachment)).await?;
     }
     Ok(())
+}
+
+/// What is wrong with the device, whatever later plugins of the chain may have done in the pod.
+pub(crate) fn device_faults(cx: &Context, record: &Record) -> Result<Vec<String>> {
+    let mut faults = pf_faults(cx, record)?;
+    if record.has_netdev() && !matches!(locate::locate(cx, record)?, Location::Pod(..)) {
+        faults.push(NOT_IN_POD.to_owned());
+    }
+    if let Some((mtu, function)) = record.options.mtu.zip(locate::function(cx, record)?) {
+        faults.extend(Pf::of(cx, &function)?.and_then(|pf| pf.mtu_warning(mtu)));
+    }
+    Ok(faults)
 }
 
 fn pf_faults(cx: &Context, record: &Record) -> Result<Vec<String>> {

@@ -6,7 +6,7 @@ use ferrule_ipam::Store as Leases;
 use crate::attachment::recover::recover;
 use crate::attachment::release::release;
 use crate::config::Selector;
-use crate::config::ipam::IpamType;
+use crate::config::ipam::{IpamType, check_plugin};
 use crate::context::Context;
 use crate::error::Result;
 use crate::ipam::{builtin, external};
@@ -14,6 +14,20 @@ use crate::store::Stored;
 use crate::store::record::{self, Device};
 
 pub(crate) async fn del(
+    cx: &Context<'_>,
+    request: &Request,
+    attachment: &Attachment,
+) -> Result<()> {
+    let _turn = match cx.store.turn(attachment).await {
+        Err(error) if error.is_transient() => return Err(error),
+        // Where the lock cannot be made, no ADD has it either.
+        turn => turn.ok(),
+    };
+    undo(cx, request, attachment).await
+}
+
+/// The caller has the attachment's turn.
+pub(super) async fn undo(
     cx: &Context<'_>,
     request: &Request,
     attachment: &Attachment,
@@ -42,6 +56,7 @@ pub(crate) async fn del(
         IpamType::Builtin => {
             Leases::of_request(request).release_all(&builtin::owner(attachment))?
         }
+        IpamType::External(plugin) if check_plugin(&plugin, &request.path).is_err() => {}
         IpamType::External(plugin) => {
             match external::forward(Verb::Del, &plugin, request, Some(attachment)).await {
                 Ok(_) => {}
@@ -54,7 +69,7 @@ pub(crate) async fn del(
     cx.store.forget(&file)
 }
 
-/// Where there is no whole record, an ADD that has the device's lock may be about to write one.
+/// Where there is no whole record, an ADD of the Go plugin that has the device's lock may be about to write one.
 fn load(cx: &Context, file: &str, selector: Option<&Selector>) -> Result<Stored> {
     match (cx.store.load(file)?, selector) {
         (Stored::Nothing | Stored::Torn, Some(&Selector::Function(address)))

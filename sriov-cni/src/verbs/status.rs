@@ -1,12 +1,9 @@
 //! STATUS: whether an ADD on this network could succeed now. It changes nothing.
 
-use std::path::Path;
-
-use ferrule_cni::files::failed;
+use ferrule_cni::files::check_writable;
 use ferrule_cni::{Request, Verb};
 use ferrule_ipam::Pool;
-use ferrule_link::{Errno, Link};
-use rustix::fs::{Access, access, statvfs};
+use ferrule_link::Link;
 
 use crate::attachment::evidence::{self, Asker};
 use crate::config::{Config, Selector};
@@ -83,24 +80,13 @@ fn check_pool(cx: &Context, pool: &Pool) -> Result<()> {
     if pool.check_room(|_| false).is_ok() {
         return Ok(());
     }
-    let mut reclaimable = Vec::new();
+    let (mut reclaimable, mut leases) = (Vec::new(), builtin::LeaseIndex::default());
     for record in cx.store.records()? {
         if builtin::leases_of(cx, &record).as_ref() == Some(pool.store())
             && evidence::is_dead(cx, &record, Asker::Onlooker)?
         {
-            reclaimable.extend(builtin::addresses(cx, &record)?);
+            reclaimable.extend(leases.addresses(cx, &record)?);
         }
     }
     Ok(pool.check_room(|address| reclaimable.contains(&address))?)
-}
-
-/// Confirms that files can be made in `dir`, or in the nearest folder above it that exists.
-fn check_writable(dir: &Path) -> Result<()> {
-    let existing = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
-    let errno = match access(existing, Access::WRITE_OK).and_then(|()| statvfs(existing)) {
-        Ok(disk) if disk.f_bfree == 0 || (disk.f_files > 0 && disk.f_ffree == 0) => Errno::NOSPC,
-        Ok(_) => return Ok(()),
-        Err(errno) => errno,
-    };
-    Err(failed("write in", dir)(errno.into()).into())
 }

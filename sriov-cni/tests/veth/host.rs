@@ -52,6 +52,7 @@ impl Host {
     pub(crate) fn config(&self, link: &str) -> Value {
         json!({
             "cniVersion": "1.1.0", "name": "net", "type": "sriov", "master": link, "pfOnly": true, "logLevel": "panic",
+            "releaseTimeout": 0,
             "ipam": {"type": "host-local", "subnet": "198.51.100.0/30", "dataDir": self.dir.path()},
         })
     }

@@ -8,6 +8,7 @@ mod liveness;
 mod recovery;
 mod released;
 mod status;
+mod turns;
 
 use std::fs;
 
@@ -108,7 +109,7 @@ fn a_failure_before_the_move_has_its_code_and_leaves_nothing() {
             "a",
             "ipam",
             json!({"type": "whereabouts"}),
-            Code::INVALID_CONFIG,
+            Code::INTERNAL,
             "failed to find plugin \"whereabouts\"",
         ),
         ("a", "ipam", json!({"type": "host-local"}), Code::INVALID_CONFIG, "no IP ranges"),

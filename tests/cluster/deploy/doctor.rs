@@ -1,21 +1,9 @@
 //! Each of `ferrule doctor`'s findings, provoked on a real node; and a forced uninstall.
 
-use ferrule_lab::{Lab, Node, nad, pod};
+use ferrule_lab::{Lab, nad, pod};
 use serde_json::{Value, json};
 
-use crate::release::{POOL, cards, findings, leftovers, pools};
-
-fn doctor(node: &Node, flags: &str) -> Value {
-    node.json(&format!("ferrule doctor -o json {flags} || [ $? = 1 ]"))
-}
-
-/// Fails unless the check has exactly these findings, each known by a part of its text.
-#[track_caller]
-fn assert_finds(report: &Value, check: &str, expected: &[&str]) {
-    let found = findings(report, check);
-    let each = expected.iter().all(|part| found.iter().any(|line| line.contains(part)));
-    assert!(each && found.len() == expected.len(), "{check}: wanted {expected:#?}, got {found:#?}");
-}
+use crate::release::{POOL, assert_finds, cards, doctor, leftovers, pools};
 
 fn sriov(name: &str, subnet: &str) -> Value {
     let ipam = json!({"type": "host-local", "subnet": subnet});

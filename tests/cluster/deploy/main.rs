@@ -3,6 +3,8 @@
 mod bond;
 mod doctor;
 mod matrix;
+mod mistakes;
 mod peers;
+mod privileges;
 mod release;
 mod slow;

@@ -43,6 +43,18 @@ pub(crate) fn findings(report: &Value, check: &str) -> Vec<String> {
     all.iter().filter(|it| it["check"] == check && it["level"] != "ok").map(line).collect()
 }
 
+pub(crate) fn doctor(node: &Node, flags: &str) -> Value {
+    node.json(&format!("ferrule doctor -o json {flags} || [ $? = 1 ]"))
+}
+
+/// Fails unless the check has exactly these findings, each known by a part of its text.
+#[track_caller]
+pub(crate) fn assert_finds(report: &Value, check: &str, expected: &[&str]) {
+    let found = findings(report, check);
+    let each = expected.iter().all(|part| found.iter().any(|line| line.contains(part)));
+    assert!(each && found.len() == expected.len(), "{check}: wanted {expected:#?}, got {found:#?}");
+}
+
 pub(crate) fn pools() -> Value {
     json!({"resourceList": [{"resourceName": "sriov", "selectors": {"drivers": ["igbvf"]}}]})
 }

@@ -92,7 +92,7 @@ fn every_request_reaches_its_plugins_and_the_status() {
             {"name": "cluster", "interface": "eth0", "ips": ["198.51.100.10"], "default": true, "dns": {}},
             {"name": "default/list", "interface": "data7", "ips": ["198.51.100.17"], "dns": {}, "device-info": info},
             {"name": "default/list", "interface": "net2", "ips": ["198.51.100.12"], "dns": {}},
-            {"name": "kube-public/old", "interface": "net3", "ips": ["203.0.113.3"], "dns": {}},
+            {"name": "kube-public/old", "ips": ["203.0.113.3"], "dns": {}},
         ])
     );
     let pod = lab.get("pod/web");

@@ -7,7 +7,7 @@ use crate::rig::*;
 
 /// The lease and record files on a node.
 pub(crate) const STATE: &str =
-    "find /var/lib/cni/{networks,multus} -type f ! -name lock ! -name 'last_reserved_ip.*'";
+    "find /var/lib/cni/{networks,multus} -type f ! -name '*lock' ! -name 'last_reserved_ip.*'";
 
 fn dual_stack(version: &str, bridge: &str, v4: &str, v6: &str) -> Value {
     json!({"cniVersion": version, "name": bridge, "type": "bridge", "bridge": bridge, "isDefaultGateway": true,
@@ -19,7 +19,7 @@ fn dual_stack(version: &str, bridge: &str, v4: &str, v6: &str) -> Value {
 fn default_route_moves_each_family_where_it_is_asked() {
     let lab = Lab::cluster(1);
     // udev would give each new veth another MAC, and the bridge plugin's CHECK insists on the first.
-    let keep_macs = "[Match]\nDriver=veth bridge\n[Link]\nMACAddressPolicy=none\n";
+    let keep_macs = "[Match]\nKind=veth bridge\n[Link]\nMACAddressPolicy=none\n";
     lab.node().write("/run/systemd/network/90-keep-macs.link", keep_macs);
     lab.node().sh("udevadm control --reload");
     let primary = dual_stack("1.0.0", "first", "198.51.100.0/24", "2001:db8:1::/64");

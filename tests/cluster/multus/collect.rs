@@ -34,7 +34,8 @@ fn check_status_and_gc_cover_every_network_whose_version_has_them() {
     assert_eq!(trace(&calls), "CHECK eth0, CHECK net1");
     assert_eq!(calls[1]["config"]["prevResult"]["ips"][0]["address"], "198.51.100.11/24");
     rig.write("on.CHECK.net1", "fail 123 drifted");
-    rig.fails("CHECK", "one", 123, &["default/a", "drifted"]);
+    rig.ok("CHECK", "one");
+    rig.with(json!({"strictCheck": true})).fails("CHECK", "one", 123, &["default/a", "drifted"]);
     rig.fails("CHECK", "stranger", 3, &["has not attached"]);
 
     rig.calls();

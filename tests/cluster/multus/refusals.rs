@@ -49,7 +49,7 @@ fn what_cannot_work_is_refused_in_one_line_before_anything_is_attached() {
         ("nosy", "kube-public/private", 7, &["namespace isolation", "globalNamespaces"]),
         ("broken", "broken", 6, &["default/broken", "spec.config", "trailing comma at line 3"]),
         ("future", "future", 1, &["default/future", "9.0.0"]),
-        ("absent", "absent", 7, &["failed to find plugin \"absent\" in path [/run/work/bin"]),
+        ("absent", "absent", 999, &["failed to find plugin \"absent\" in path [/run/work/bin"]),
         ("escape", "escape", 7, &["invalid plugin type"]),
         ("loop", "loop", 7, &["default/loop", "cannot delegate to itself"]),
         ("alias", "alias", 7, &["cannot delegate to itself"]),

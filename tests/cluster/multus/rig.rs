@@ -134,7 +134,12 @@ impl Rig {
 
     #[track_caller]
     pub(crate) fn assert_nothing_left(&self) {
-        assert_eq!(self.sh("mkdir -p state devinfo/cni; find state devinfo/cni -type f"), "");
+        assert_eq!(
+            self.sh(
+                "mkdir -p state devinfo/cni; find state devinfo/cni -type f ! -name .turns.lock"
+            ),
+            ""
+        );
     }
 }
 
@@ -199,6 +204,6 @@ pub(crate) fn give_devices(lab: &Lab, rig: &Rig, pod: &str, ids: &[&str]) {
     ]);
     rig.write(
         "kubelet/device-plugins/kubelet_internal_checkpoint",
-        json!({"Data": {"PodDeviceEntries": entries}}),
+        json!({"Data": {"PodDeviceEntries": entries, "RegisteredDevices": {"example.com/vf": ids}}}),
     );
 }

@@ -35,11 +35,14 @@ fn failed_hung_and_killed_calls_are_undone_and_nothing_is_forgotten() {
     offline.ok("DEL", "web");
     end_scene();
 
-    // A delegate that did attach is retried, alone and under its own name, for as long as it takes.
+    // A delegate that did attach is retried alone, also when the pod has been allowed to end.
     rig.ok("ADD", "web");
     rig.write("on.DEL.net2", "fail 7 busy");
-    for _ in 0..4 {
+    for _ in 0..2 {
         offline.fails("DEL", "web", 7, &["default/a", "net2", "scripted DEL: busy"]);
+    }
+    for _ in 0..2 {
+        offline.ok("DEL", "web");
     }
     rig.sh("rm on.*");
     offline.ok("DEL", "web");
@@ -85,6 +88,8 @@ fn failed_hung_and_killed_calls_are_undone_and_nothing_is_forgotten() {
     assert_eq!(rig.trace(), "DEL eth0");
     rig.write("on.DEL.eth0", "fail 7 unwell");
     offline.fails("DEL", "web", 7, &["cluster", "unwell"]);
+    rig.sh("rm on.*");
+    offline.ok("DEL", "web");
     end_scene();
 
     // A second ADD neither overwrites the first one's record nor harms its interfaces.
@@ -100,7 +105,7 @@ fn failed_hung_and_killed_calls_are_undone_and_nothing_is_forgotten() {
     // A full disk fails before any delegate runs.
     rig.sh("mount -t tmpfs -o size=4k full state; head -c 4096 /dev/zero >state/.ballast");
     let full = rig.host.run(&rig.command("ADD", "web"));
-    let left = rig.sh("rm state/.ballast; find state -type f; umount state");
+    let left = rig.sh("rm state/.ballast; find state -type f ! -name .turns.lock; umount state");
     assert!(
         full.stdout.contains(r#""code":5"#) && full.stdout.contains("No space left"),
         "{}",

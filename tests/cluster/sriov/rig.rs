@@ -85,7 +85,7 @@ impl Rig {
             args: format!("IgnoreUnknown=1;K8S_POD_NAMESPACE=lab;K8S_POD_NAME={name}"),
             program: "/opt/cni/bin/sriov".into(),
             config: json!({
-                "cniVersion": "1.0.0", "name": "net", "type": "sriov",
+                "cniVersion": "1.0.0", "name": "net", "type": "sriov", "releaseTimeout": 0,
                 "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"},
             }),
         };

@@ -48,6 +48,11 @@ async fn until(condition: impl Fn() -> bool) {
 async fn a_failure_is_one_line_with_the_plugins_code() {
     for (script, code, message) in [
         (r#"printf %s '{"code": 11, "msg": "a\nb", "details": "c"}'; exit 1"#, 11, "p ADD: a b; c"),
+        (
+            r#"echo '{"cniVersion": "1.0.0", "code": 7, "msg": "but exits 0"}'"#,
+            7,
+            "p ADD: but exits 0",
+        ),
         ("echo oops; exit 2", 999, "p ADD: exit status: 2: oops"),
         ("kill -KILL $$", 999, "p ADD: signal: 9 (SIGKILL): no message"),
     ] {
@@ -139,5 +144,20 @@ async fn a_lists_del_says_try_again_if_any_of_its_plugins_does() {
         let del = async |call: &Call<'_>| network.del(call, &Default::default(), None).await;
         let message = format!("{} DEL: no; {} DEL: no", types[1], types[0]);
         assert_eq!(with_call(&dir, TIMEOUT, del).await, Err(Error::new(Code(code), message)));
+    }
+}
+
+#[tokio::test]
+async fn the_error_of_a_plugin_that_says_much_keeps_its_first_and_last_lines() {
+    let script = "exec >&2; echo first; seq 20000; echo the cause; exit 1";
+    let message = run(&plugins(&[("p", script)]), TIMEOUT).await.unwrap_err().to_string();
+    assert!(message.contains(": first 1 2") && message.ends_with("20000 the cause"), "{message}");
+}
+
+#[tokio::test]
+async fn an_answer_counts_though_a_child_keeps_the_pipes_or_writes_it_late() {
+    let waits = "for i in $(seq 6000); do [ -e p ] || break; sleep 0.01; done";
+    for script in [format!("echo '{{}}'; ({waits}) <&0 &"), "(sleep 0.3; echo '{}') &".into()] {
+        assert_eq!(run(&plugins(&[("p", &script)]), TIMEOUT / 2).await.unwrap(), b"{}\n");
     }
 }

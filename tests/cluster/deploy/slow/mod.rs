@@ -6,4 +6,5 @@ mod chart;
 pub(crate) mod image_swap;
 mod manifests;
 mod reboot;
+mod rolling;
 mod token;

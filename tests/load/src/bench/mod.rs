@@ -1,6 +1,7 @@
 //! The benchmark. Subjects take turns within each round, so that a noisy moment hits them alike.
 
 mod api_floor;
+mod doctor;
 mod lease;
 mod multus;
 mod programs;
@@ -25,6 +26,8 @@ const PROBE_LIMIT: Duration = Duration::from_secs(900);
 pub(crate) enum Work {
     /// Natively, against the real API server
     Multus,
+    /// Natively, beside many pods and definitions on the real API server
+    Doctor,
     /// Natively
     Lease,
     /// In a guest
@@ -52,7 +55,7 @@ impl Work {
         let word = |path: &Path| quote(&path.to_string_lossy());
         let load = binaries().join("load");
         let (lab, host, command) = match self {
-            Self::Multus | Self::Lease => {
+            Self::Multus | Self::Doctor | Self::Lease => {
                 let lab = Lab::api();
                 lab.admit_multus();
                 let ours = word(&binaries());
@@ -91,6 +94,7 @@ impl Work {
         let mut table = Table::default();
         match self {
             Self::Multus => multus::measure(programs, &mut table),
+            Self::Doctor => doctor::measure(programs, &mut table),
             Self::Lease => lease::measure(programs, &mut table),
             Self::Sriov => sriov::measure(programs, &mut table),
             Self::Sriovdp => sriovdp::measure(programs, &mut table),

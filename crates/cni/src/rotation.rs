@@ -1,4 +1,4 @@
-//! Rotation of the log file, as upstream's `logOptions` describe it.
+//! Rotation of a log file, as multus's `logOptions` describe it.
 //!
 //! Many calls write the file at once, and the file-rotate crate has no lock between processes.
 
@@ -16,10 +16,10 @@ use serde::Deserialize;
 const STAMP: &str = "%Y-%m-%dT%H-%M-%S%.3f";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// `logOptions`. An age or count of 0 means no limit.
-#[derive(Debug, Deserialize)]
+/// When a log file is set aside, and how many are kept. An age or count of 0 means no limit.
+#[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Rotation {
+pub struct Rotation {
     max_age: u32,
     max_size: u32,
     max_backups: usize,

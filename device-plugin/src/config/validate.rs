@@ -1,0 +1,26 @@
+//! A config by itself, with no node to run it on.
+
+use super::document::Config;
+
+/// What the plugin would make of a config. Each message starts with its place.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Validated {
+    /// The `prefix/name` of each pool that it would serve.
+    pub resources: Vec<String>,
+    /// Why a pool would be withheld, or the plugin would not start.
+    pub errors: Vec<String>,
+    /// What it would ignore.
+    pub warnings: Vec<String>,
+}
+
+/// Reads a pool config as the plugin does at its start.
+pub fn validate_pools(config: &[u8], default_prefix: &str) -> Validated {
+    match Config::parse(config, default_prefix, &Config::default()) {
+        Ok(Config { pools, errors, warnings }) => {
+            let resources = pools.iter().map(|pool| pool.resource.clone()).collect();
+            Validated { resources, errors, warnings }
+        }
+        Err(error) => Validated { errors: vec![format!("{error:#}")], ..Validated::default() },
+    }
+}
