@@ -34,6 +34,12 @@ fn read_documents(path: &Path, at: &Place, inventory: &mut Inventory) -> Result<
             let network = Network::from_json(&ferrule_json::parse(&bytes)?)?;
             inventory.report(at, mistakes::of_network(&network, true));
         }
+        Ok(documents) if documents.iter().all(Value::is_null) => {
+            inventory.report(
+                at,
+                [Finding::warning("it is empty", "check what wrote it, or leave it out")],
+            );
+        }
         Ok(documents) => {
             for (index, document) in documents.iter().enumerate().filter(|(_, it)| !it.is_null()) {
                 if has(document, "kind") {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::inventory::{Inventory, Place, Pod};
 use crate::finding::Finding;
+use crate::mistakes::misspelt;
 
 pub(super) fn read(object: &Value, file: &Place, inventory: &mut Inventory) {
     let kind = object["kind"].as_str().unwrap_or_default();
@@ -17,6 +18,8 @@ pub(super) fn read(object: &Value, file: &Place, inventory: &mut Inventory) {
     ));
     let namespace =
         object["metadata"]["namespace"].as_str().unwrap_or(&inventory.namespace).to_owned();
+    let slip = misspelt("kind", kind, &["Pod", "NetworkAttachmentDefinition", "ConfigMap"]);
+    inventory.report(&at, slip.map(|slip| Finding::problem(slip, "correct the kind")));
     match kind {
         "Pod" => read_pod(object, at, &namespace, 1, inventory),
         "NetworkAttachmentDefinition" => {
