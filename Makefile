@@ -39,6 +39,7 @@ test-peers: lab ## Run the tests that need the Go programs in the folder $(PEERS
 
 soak: lab ## Abuse the components at length; $(SEED) picks the mishaps
 	scripts/test.sh long $(NAME)
+	$(if $(NAME),,scripts/test.sh million)
 
 fuzz: ## Fuzz each parser, or $(NAME), for $(SECONDS) seconds
 	fuzz/run.sh $(SECONDS) $(NAME)

@@ -54,10 +54,17 @@ pub(crate) fn of_network(network: &Network, has_resource: bool) -> impl Iterator
                 Request::from_config(plugin.0).and_then(|request| Pool::validate(&request))
             }
             "multus" => return of_multus(&plugin.0),
-            _ => Ok(Vec::new()),
+            kind => Ok(Vec::from_iter(misspelt("type", kind, &["sriov", "multus"]))),
         };
         findings(read)
     })
+}
+
+/// The warning for a `value` that is one of `known` but for its case, spaces or punctuation.
+pub(crate) fn misspelt(key: &str, value: &str, known: &[&str]) -> Option<String> {
+    let letters: String = value.chars().filter(char::is_ascii_alphanumeric).collect();
+    let meant = known.iter().find(|it| **it != value && it.eq_ignore_ascii_case(&letters))?;
+    Some(format!("unknown {key} {value:?}; did you mean {meant:?}?"))
 }
 
 pub(crate) fn of_multus(config: &Value) -> Vec<Finding> {

@@ -123,7 +123,7 @@ impl Row {
                 (self.interface, self.addresses) = (Some(ifname.into()), recorded())
             }
             // The pod has lost its interface, but its addresses are still taken.
-            None => self.addresses = recorded(),
+            None => (self.interface, self.addresses) = (None, recorded()),
         }
     }
 
@@ -139,7 +139,7 @@ impl Row {
             cell(self.driver.as_ref()),
             cell(self.pod.clone().or(container)),
             cell(self.network.as_ref()),
-            cell(self.interface.as_ref()),
+            cell(self.interface.as_deref().or(self.container.as_ref().map(|_| "(lost)"))),
             cell(self.vlan),
             cell(self.mac),
             cell(Some(self.addresses.join(",")).filter(|list| !list.is_empty())),

@@ -25,6 +25,9 @@ pub(crate) enum Error {
     /// Something is taken or not ready, and may be later.
     #[error("{0}")]
     NotYet(String),
+    /// The PF has no link, and its driver takes no rate without one.
+    #[error("{0}")]
+    NoLink(String),
     /// A live pod has the device.
     #[error("{0}")]
     Allocated(String),
@@ -74,7 +77,7 @@ impl Error {
     /// Whether the same call may well succeed later.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
-            Self::NotYet(_) | Self::Allocated(_) => true,
+            Self::NotYet(_) | Self::NoLink(_) | Self::Allocated(_) => true,
             Self::Kernel { cause, .. } => is_shortage_or_delay(cause),
             Self::Coded(error) => error.code() == Code::TRY_AGAIN,
             Self::About { cause, .. } | Self::Remarked { cause, .. } => cause.is_transient(),
@@ -109,7 +112,7 @@ impl Error {
 
     fn code(&self) -> Code {
         match self {
-            Self::NotYet(_) | Self::Allocated(_) => Code::TRY_AGAIN,
+            Self::NotYet(_) | Self::NoLink(_) | Self::Allocated(_) => Code::TRY_AGAIN,
             Self::Kernel { .. } | Self::Both(..) if self.is_transient() => Code::TRY_AGAIN,
             Self::Config(_) | Self::RouteRefused { .. } => Code::INVALID_CONFIG,
             Self::Environment(_) => Code::INVALID_ENVIRONMENT,
@@ -180,6 +183,16 @@ pub(crate) fn found<T>(result: ferrule_link::Result<T>) -> ferrule_link::Result<
 /// How a driver answers while it resets a VF or serves another.
 pub(crate) fn is_busy(error: &ferrule_link::Error) -> bool {
     matches!(error.errno(), Some(Errno::AGAIN | Errno::BUSY))
+}
+
+/// How a driver says that it does not have a setting, or does not take that value.
+pub(crate) fn is_refusal(error: &ferrule_link::Error) -> bool {
+    /// The kernel's own, which is not meant to reach us. Older bnxt firmware leads to it.
+    const ENOTSUPP: Errno = Errno::from_raw_os_error(524);
+    use Errno as E;
+    let refusals =
+        [E::OPNOTSUPP, ENOTSUPP, E::PROTONOSUPPORT, E::INVAL, E::RANGE, E::ADDRNOTAVAIL, E::PERM];
+    error.errno().is_some_and(|errno| refusals.contains(&errno))
 }
 
 fn is_shortage_or_delay(error: &ferrule_link::Error) -> bool {

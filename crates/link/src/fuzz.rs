@@ -57,10 +57,10 @@ pub fn vf_list(entry: &[u8]) -> Option<()> {
         let list = attribute(IFLA_VFINFO_LIST, &entry.repeat(count));
         [&IFINFOMSG[..], &list, &attribute(IFLA_IFNAME, b"pf\0")].concat()
     };
-    let vf = parse_table(&reply(1)).unwrap().pop()?;
+    let vf = parse_table(&reply(1)).unwrap()?.pop()?;
     let count = usize::from(u16::MAX) / entry.len() + 1;
     let long = reply(count);
-    assert_eq!(parse_table(&long), Some(vec![vf; count]));
+    assert_eq!(parse_table(&long), Some(Some(vec![vf; count])));
     assert_eq!(Link::parse(&long).unwrap().name, "pf");
     Some(())
 }

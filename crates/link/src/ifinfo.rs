@@ -18,24 +18,25 @@ pub(crate) struct IfInfo<'a> {
     pub header: LinkHeader,
     /// All but the VF list.
     pub attributes: Vec<Attribute<'a>>,
-    /// The VF list's entries, one after another.
-    pub vf_list: &'a [u8],
+    /// The VF list's entries, one after another. None if the driver keeps no list.
+    pub vf_list: Option<&'a [u8]>,
 }
 
 impl<'a> IfInfo<'a> {
     pub(crate) fn parse(payload: &'a [u8]) -> Option<Self> {
         let header = LinkHeader::parse(payload).ok()?;
         let mut rest = wire::after(payload, header.buffer_len());
-        let mut info = Self { header, attributes: Vec::new(), vf_list: &[] };
+        let mut info = Self { header, attributes: Vec::new(), vf_list: None };
         loop {
             let may_wrap = rest.len() > usize::from(u16::MAX);
             if may_wrap && Attribute::new(rest).kind() == IFLA_VFINFO_LIST {
-                (info.vf_list, rest) = split_entries(&rest[NLA_HEADER_SIZE..]);
+                let (entries, after) = split_entries(&rest[NLA_HEADER_SIZE..]);
+                (info.vf_list, rest) = (Some(entries), after);
             }
             let Ok(attribute) = Attribute::new_checked(rest) else { return Some(info) };
             let length = usize::from(attribute.length());
             match attribute.kind() {
-                IFLA_VFINFO_LIST => info.vf_list = &rest[NLA_HEADER_SIZE..length],
+                IFLA_VFINFO_LIST => info.vf_list = Some(&rest[NLA_HEADER_SIZE..length]),
                 _ => info.attributes.push(attribute),
             }
             rest = wire::after(rest, length);

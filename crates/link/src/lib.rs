@@ -22,7 +22,9 @@
 //! ```
 
 mod address;
+mod attributes;
 mod builder;
+pub mod clock;
 mod devlink;
 mod driver;
 mod error;
@@ -35,15 +37,19 @@ mod neighbour;
 mod netns;
 mod route;
 mod socket;
+#[cfg(feature = "stand-in")]
+pub mod stand_in;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod tuning;
 mod uevent;
 mod vf;
 mod vlan;
 mod wire;
 
 pub use address::Address;
+pub use attributes::Attributes;
 pub use devlink::running_firmware;
 pub use driver::DriverInfo;
 pub use error::{Error, Result};

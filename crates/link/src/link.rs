@@ -214,7 +214,7 @@ impl<'a> LinkChange<'a> {
     }
 }
 
-fn without_stats() -> LinkAttribute {
+pub(crate) fn without_stats() -> LinkAttribute {
     LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats])
 }
 

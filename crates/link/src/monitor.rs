@@ -70,6 +70,12 @@ impl Monitor {
 
     /// Blocks for the next event; `None` once `deadline` has passed.
     pub fn next_before(&mut self, deadline: Instant) -> Result<Option<Event>> {
+        #[cfg(feature = "stand-in")]
+        if let Some((kernel, _)) = crate::stand_in::here() {
+            let left = deadline.saturating_duration_since(kernel.now());
+            kernel.sleep(left.min(crate::stand_in::MONITOR_STEP));
+            return Ok((!left.is_zero()).then_some(Event::Overflow));
+        }
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             if let Some(event) = self.queue.pop_front() {
                 return Ok(Some(event));

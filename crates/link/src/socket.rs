@@ -3,7 +3,6 @@
 //! This takes the place of rtnetlink's connection, which drops a reply that is over 64 KiB or has
 //! one attribute that it cannot decode, and loses the kernel's text from a refusal.
 
-use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, PoisonError};
 
 use netlink_packet_route::RouteNetlinkMessage;
@@ -13,7 +12,7 @@ use rtnetlink::packet_core::{
 };
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 
-use crate::transport::{self, Transport};
+use crate::transport::{self, EthtoolCommand, Transport};
 use crate::{Error, Netns, Result, wire};
 
 /// A dump is repeated when the table changed under it, which a busy node does in bursts.
@@ -35,6 +34,10 @@ struct Exchange {
 impl Netlink {
     /// Opens a socket in the calling thread's namespace.
     pub fn open() -> Result<Self> {
+        #[cfg(feature = "stand-in")]
+        if let Some(socket) = crate::stand_in::Socket::open() {
+            return Ok(Self::over(socket));
+        }
         transport::open(NETLINK_ROUTE).map(Self::over)
     }
 
@@ -47,8 +50,12 @@ impl Netlink {
         Self { transport: Box::new(transport), exchange: Mutex::default() }
     }
 
-    pub(crate) fn fd(&self) -> BorrowedFd<'_> {
-        self.transport.as_fd()
+    /// Sends the ethtool command `number` with these further words, and gives the answer's.
+    pub(crate) fn ethtool(&self, link: &str, number: u32, words: &[u32]) -> Result<Vec<u32>> {
+        let mut command: EthtoolCommand = [0; _];
+        command[0] = number;
+        command[1..].iter_mut().zip(words).for_each(|(slot, word)| *slot = *word);
+        self.transport.ethtool(link, &mut command).map(|()| command[1..].into())
     }
 
     /// Sends a request that changes something, and waits for its acknowledgement.

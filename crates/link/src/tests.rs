@@ -4,8 +4,6 @@
 //! that a wrong constant in this crate or in its libraries shows here.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
 use proptest::collection::vec;
@@ -13,7 +11,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::fuzz::{self, attribute};
-use crate::transport::Transport;
+use crate::transport::{EthtoolCommand, Transport};
 use crate::{
     Error, Link, LinkChange, Netlink, Result, Vf, VfLinkState, VfSetting, VfStats, VfVlan,
     VlanLink, VlanProtocol, wire,
@@ -40,7 +38,6 @@ const PF: u32 = 9;
 struct Script {
     sent: Arc<Mutex<Vec<u8>>>,
     datagrams: Mutex<VecDeque<Vec<u8>>>,
-    null: File,
 }
 
 impl Transport for Script {
@@ -53,11 +50,9 @@ impl Transport for Script {
         *datagram = self.datagrams.lock().unwrap().pop_front().ok_or(Error::Reply("no more"))?;
         Ok(())
     }
-}
 
-impl AsFd for Script {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.null.as_fd()
+    fn ethtool(&self, _: &str, _: &mut EthtoolCommand) -> Result<()> {
+        Err(crate::Errno::OPNOTSUPP.into())
     }
 }
 
@@ -67,7 +62,6 @@ fn play<T>(datagrams: &[Vec<u8>], call: impl FnOnce(&Netlink) -> Result<T>) -> (
     let netlink = Netlink::over(Script {
         sent: Arc::clone(&sent),
         datagrams: Mutex::new(datagrams.to_vec().into()),
-        null: File::open("/dev/null").unwrap(),
     });
     let returned = call(&netlink).unwrap();
     (returned, sent.lock().unwrap().clone())

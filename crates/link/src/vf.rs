@@ -95,6 +95,13 @@ pub enum VfSetting {
     LinkState(VfLinkState),
 }
 
+impl VfVlan {
+    /// The id that a driver means by `reported`. No frame may have 4095, which is mlx4's word for none.
+    pub fn id_of(reported: u32) -> u32 {
+        if reported == 4095 { 0 } else { reported }
+    }
+}
+
 impl From<u32> for VfLinkState {
     fn from(number: u32) -> Self {
         match number {
@@ -140,7 +147,9 @@ impl Vf {
         for raw in wire::attributes(entry) {
             match VfInfo::parse(&raw) {
                 Ok(VfInfo::Mac(mac)) => address = Some(mac),
-                Ok(VfInfo::Vlan(tag)) => (vf.vlan.id, vf.vlan.qos) = (tag.vlan_id, tag.qos),
+                Ok(VfInfo::Vlan(tag)) => {
+                    (vf.vlan.id, vf.vlan.qos) = (VfVlan::id_of(tag.vlan_id), tag.qos)
+                }
                 Ok(VfInfo::VlanList(tags)) => {
                     if let Some(packet::VfVlan::Info(tag)) = tags.first() {
                         vf.vlan.protocol = VlanProtocol::from_ether_type(tag.protocol.into());
@@ -216,14 +225,21 @@ impl VfSetting {
     }
 }
 
-pub(crate) fn parse_table(payload: &[u8]) -> Option<Vec<Vf>> {
-    let entries = wire::attributes(IfInfo::parse(payload)?.vf_list);
-    Some(entries.filter_map(|entry| Vf::parse(entry.value())).collect())
+/// Within, None if the link has no table.
+pub(crate) fn parse_table(payload: &[u8]) -> Option<Option<Vec<Vf>>> {
+    let parse =
+        |list| wire::attributes(list).filter_map(|entry| Vf::parse(entry.value())).collect();
+    Some(IfInfo::parse(payload)?.vf_list.map(parse))
 }
 
 impl Netlink {
     /// The VFs of the link `pf`. Find one by its `index`: newer kernels cut the list at 256.
     pub fn vfs(&self, pf: u32) -> Result<Vec<Vf>> {
+        self.vf_table(pf).map(Option::unwrap_or_default)
+    }
+
+    /// The same, but None if its driver keeps no table. One that does leaves out a VF that is in a reset.
+    pub fn vf_table(&self, pf: u32) -> Result<Option<Vec<Vf>>> {
         let mask = LinkAttribute::ExtMask(vec![LinkExtentMask::Vf, LinkExtentMask::SkipStats]);
         self.get(GetLink(about(pf, [mask])), parse_table)
     }
@@ -234,6 +250,7 @@ impl Netlink {
             GetLink(about(pf, [LinkAttribute::ExtMask(vec![LinkExtentMask::Vf])])),
             parse_table,
         )
+        .map(Option::unwrap_or_default)
     }
 
     /// Asks the link `pf` to change one setting of its VF number `vf`.

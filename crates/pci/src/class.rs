@@ -73,9 +73,14 @@ impl Netdev {
         self.0.parse_file("type").ok()
     }
 
-    /// Whether it is up and has carrier. The kernel refuses the read for a link that is down.
+    /// Whether it is up and has carrier.
     pub fn has_carrier(&self) -> bool {
-        matches!(self.0.carrier(), Ok(1))
+        // Reading `carrier` spins while anyone changes a link, so it is left for what the state does not tell.
+        match self.0.trim_file("operstate").as_deref() {
+            Ok("up") => true,
+            Ok("down" | "lowerlayerdown") => false,
+            _ => matches!(self.0.carrier(), Ok(1)),
+        }
     }
 
     /// The links stacked directly on it: its bond or bridge, its VLANs and macvtaps.

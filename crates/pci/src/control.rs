@@ -24,7 +24,17 @@ impl Function {
         if present != 0 && count != 0 {
             self.write("sriov_numvfs", "0")?;
         }
-        self.write("sriov_numvfs", &count.to_string())
+        self.write("sriov_numvfs", &count.to_string())?;
+        // The write succeeds if the driver makes any at all.
+        match self.num_vfs()? {
+            made if made == count => Ok(()),
+            made => {
+                let cause = std::io::Error::other(format!(
+                    "the driver made {made} VFs of {count}; see dmesg"
+                ));
+                Err(Error::io("write", &self.path().join("sriov_numvfs"), cause))
+            }
+        }
     }
 
     /// Detaches the driver, if there is one.

@@ -3,6 +3,7 @@
 //! Two things are not left to sysfs-class. Its getters for the ids panic on a short file. Its
 //! `driver` resolves the whole path, a system call for each step, where one `readlink` will do.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs};
@@ -138,13 +139,45 @@ impl Function {
     /// mode, where the VFs' representors are listed too, it is the uplink representor.
     pub fn uplink(&self) -> Result<Option<String>, Error> {
         let netdevs = self.netdevs()?;
+        // Reading a port's name spins while anyone changes a link, so a lone netdev is not asked.
         let is_port = |netdev: &&String| {
-            // Drivers with no port names fail this read.
-            let name = text(&self.path().join("net").join(netdev).join("phys_port_name"));
-            let name = name.ok().flatten().unwrap_or_default();
-            name.strip_prefix('p').is_some_and(|number| number.parse::<u32>().is_ok())
+            let name =
+                (netdevs.len() > 1).then(|| self.port_file(netdev, "phys_port_name")).flatten();
+            name.is_some_and(|name| {
+                name.strip_prefix('p').is_some_and(|it| it.parse::<u32>().is_ok())
+            })
         };
         Ok(netdevs.iter().find(is_port).or(netdevs.first()).cloned())
+    }
+
+    /// Of a PF with a netdev for each port, as mlx4 has, the one with the port ID of a VF's netdev.
+    pub fn port_of(&self, vf: &Function, netdev: &str) -> Result<Option<String>, Error> {
+        let Some(id) = vf.port_file(netdev, "phys_port_id") else { return Ok(None) };
+        Ok(self
+            .netdevs()?
+            .into_iter()
+            .find(|own| self.port_file(own, "phys_port_id").as_ref() == Some(&id)))
+    }
+
+    /// Whether this PF is in switchdev mode, in which each VF has a representor among its netdevs.
+    pub fn is_switchdev(&self) -> Result<bool, Error> {
+        let netdevs = self.netdevs()?;
+        let is_representor = |netdev: &String| {
+            self.port_file(netdev, "phys_port_name").is_some_and(|it| it.contains("vf"))
+        };
+        Ok(netdevs.len() > 1 && netdevs.iter().any(is_representor))
+    }
+
+    /// A driver that has no such fact fails the read.
+    fn port_file(&self, netdev: &str, name: &str) -> Option<String> {
+        text(&self.path().join("net").join(netdev).join(name)).ok().flatten()
+    }
+
+    /// Tells this function from the others that have had its address since the boot, as VFs do when
+    /// their number is changed. It is the inode of its folder, which sysfs does not use twice.
+    pub fn instance(&self) -> Result<u64, Error> {
+        let folder = optional(self.path(), fs::metadata(self.path()))?;
+        folder.map(|folder| folder.ino()).ok_or(Error::NoDevice { address: self.address })
     }
 
     /// The PF of a VF. A PF has none, nor has a VF seen from inside a virtual machine.

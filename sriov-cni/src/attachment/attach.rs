@@ -13,12 +13,14 @@ use crate::attachment::release::release;
 use crate::config::ipam::IpamType;
 use crate::config::{Config, Selector};
 use crate::context::Context;
-use crate::device::eligibility::Eligible;
-use crate::device::netdev;
+use crate::device::eligibility::{Eligible, INSPECT};
 use crate::device::pod::Pod;
+use crate::device::{mac, netdev};
 use crate::error::{Error, Result, Step};
 use crate::ipam::{Ipam, builtin, external};
-use crate::store::record::{self, Delegate, Details, LinkFacts, Origin, Original, Record, Stage};
+use crate::store::record::{
+    self, Delegate, Details, LinkFacts, Origin, Original, Pin, Record, Stage,
+};
 
 /// An announcement before carrier is lost. A VF whose PF has carrier is sure to get it, but one
 /// that misses the first handshake tries again only after two seconds.
@@ -68,6 +70,8 @@ impl Plan<'_> {
             }
         };
         let pod = request.args.get("K8S_POD_NAMESPACE").zip(request.args.get("K8S_POD_NAME"));
+        let instance = device.id.address().map(|at| cx.sriov.sysfs.function(at)?.instance());
+        let instance = instance.transpose().step(INSPECT)?;
         Ok(Record {
             file: record::file_name(&attachment.container_id, &attachment.ifname),
             modified: None,
@@ -95,6 +99,15 @@ impl Plan<'_> {
                 delegate,
                 result: None,
                 returned: false,
+                instance,
+                pin: self
+                    .vf
+                    .as_ref()
+                    .and_then(|vf| mac::pin_of(cx, device, instance, vf, self.config.options.mac)),
+                is_port_matched: device
+                    .pf
+                    .as_ref()
+                    .is_some_and(|pf| pf.is_port_matched == Some(true)),
             })),
         })
     }
@@ -106,7 +119,8 @@ impl Plan<'_> {
             (Some(_), Some(index)) => Some(cx.host.link(index).step(step)?.name),
             _ => None,
         };
-        Ok(Some(LinkFacts::new(link, parent, self.device.siblings.clone())))
+        let attributes = cx.host.attributes(link).step(format_args!("read {}", link.name))?;
+        Ok(Some(LinkFacts::new(link, parent, self.device.siblings.clone(), attributes)))
     }
 
     /// Makes the changes. `record` follows what there is to undo.
@@ -120,13 +134,20 @@ impl Plan<'_> {
         if let Ipam::Builtin(pool) = &self.ipam {
             result = self.lease(cx, pool).await?;
         }
-        if let (Some(pf), Some(vf)) = (&device.pf, &self.vf) {
-            pf.apply(cx, vf, &options.settings())?;
+        let (pf, mut is_cut_off) = (device.pf.as_ref().zip(self.vf.as_ref()), false);
+        if let Some((pf, vf)) = pf {
+            if let (Some(Pin::Untried), Some(link)) = (record.pin(), &device.link) {
+                record.set_pin(mac::try_pin(cx, pf, link)?);
+                cx.store.save(record)?;
+            }
+            // An entry that only mirrors the right address must be written all the same.
+            let mac = if record.pin() == Some(Pin::Free) { [0; 6] } else { vf.mac };
+            is_cut_off = pf.apply(cx, &Vf { mac, ..vf.clone() }, &options.settings())?;
         }
         let mut in_pod = None;
         if let Some(link) = &device.link {
             netdev::move_to_pod(cx, link, &pod.netns, &self.pod_links, ifname)?;
-            in_pod = Some(pod.bring_up(ifname, options, self.vf.as_ref())?);
+            in_pod = Some(pod.bring_up(ifname, options, pf, is_cut_off)?);
         }
         // DHCP asks through the interface, so another plugin is run only once that is up.
         if let Ipam::External(plugin) = &self.ipam {

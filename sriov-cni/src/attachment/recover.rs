@@ -12,8 +12,10 @@ use crate::config::options::Options;
 use crate::config::{Config, Selector};
 use crate::context::Context;
 use crate::device::locate::{self, Location};
+use crate::device::mac;
 use crate::device::master::vfs_of;
-use crate::device::netdev::random_mac;
+use crate::device::pf::{Pf, Port};
+use crate::device::quirks::Quirk;
 use crate::device::restore::{reach, restore};
 use crate::error::{Result, Step, found};
 use crate::store::record::{Device, Original, Record};
@@ -59,7 +61,11 @@ pub(crate) fn recover(
     let options = Config::read(request).map(|config| config.options).unwrap_or_default();
     let mut record = sketch(address, attachment);
     if !matches!(selector, Selector::Link(_)) {
-        record.original = Original { name: record.original.name, ..pf_defaults(&options) };
+        record.options = options;
+        let function = locate::function(cx, &record)?;
+        let pf = function.map(|vf| Pf::of(cx, &vf, Port::Of(None))).transpose()?.flatten();
+        record.original =
+            Original { name: record.original.name, ..pf_defaults(&options, pf.as_ref()) };
     }
     let location = match in_pod {
         Some((pod, link)) => Location::Pod(pod, link),
@@ -141,12 +147,15 @@ fn is_selected(cx: &Context, selector: &Selector, pod: &Netlink, link: &Link) ->
 }
 
 /// The kernel's default for each thing that `options` sets on the PF.
-fn pf_defaults(options: &Options) -> Original {
+fn pf_defaults(options: &Options, pf: Option<&Pf>) -> Original {
+    let has = |quirk| pf.is_some_and(|pf| pf.has(quirk));
+    let had_mac =
+        options.mac.is_some() || options.spoofchk == Some(true) && has(Quirk::ChecksEntryOnly);
     Original {
-        admin_mac: options.mac.map(|_| Mac::default()),
+        admin_mac: had_mac.then(Mac::default),
         vlan: options.vlan.map(|_| VfVlan::default()),
         tx_rate: options.min_tx_rate.or(options.max_tx_rate).map(|_| (0, 0)),
-        spoofchk: options.spoofchk.map(|_| true),
+        spoofchk: options.spoofchk.map(|_| !has(Quirk::StartsUnchecked)),
         trust: options.trust.map(|_| false),
         link_state: options.link_state.map(|_| VfLinkState::Auto),
         ..Original::default()
@@ -173,7 +182,7 @@ fn set_link_defaults(
     };
     // The pod's MAC may be given to another VF next.
     let has_pods_mac = options.mac.is_some_and(|mac| is_in_pod || link.mac == Some(mac.0));
-    original.mac = has_pods_mac.then(random_mac);
+    original.mac = has_pods_mac.then(mac::random);
     if options.mtu == Some(link.mtu) {
         original.mtu = ETHERNET_MTU;
     }

@@ -8,7 +8,7 @@ use crate::config::options::Described;
 use crate::config::{Config, Selector};
 use crate::context::Context;
 use crate::device::netdev::answers_to;
-use crate::device::pf::Pf;
+use crate::device::pf::{Pf, Port};
 use crate::device::udev;
 use crate::error::{Error, Result, Step};
 use crate::store::record::Device;
@@ -43,7 +43,7 @@ impl Eligible {
                 (None, Vec::new())
             }
         };
-        let pf = Pf::of(cx, function)?;
+        let pf = Pf::of(cx, function, Port::Of(link.as_ref()))?;
         if let (None, Some(link)) = (&pf, &link) {
             check_unused(cx, link, Some(function))?;
         }
@@ -85,13 +85,22 @@ impl Eligible {
         }
     }
 
-    /// Refuses an option that the device has no way to take.
-    /// Returns what the PF holds about the VF now, if there is a PF and it says.
-    pub(crate) fn check_options(&self, cx: &Context, config: &Config) -> Result<Option<Vf>> {
-        let vf = match &self.pf {
-            Some(pf) => pf.read(cx)?,
-            None => None,
-        };
+    /// What the PF holds about the VF now, if there is a PF and it says.
+    pub(crate) fn read_vf(&self, cx: &Context, config: &Config) -> Result<Option<Vf>> {
+        match self.pf.as_ref().map_or(Ok(None), |pf| pf.read(cx)) {
+            // Some PFs never list a VF, as when a SmartNIC's own processor manages them.
+            Err(unlisted @ Error::NotYet(_))
+                if config.options.settings().is_empty() && self.link.is_some() =>
+            {
+                cx.log.warning(unlisted);
+                Ok(None)
+            }
+            read => read,
+        }
+    }
+
+    /// Refuses an option that the device has no way to take. `vf` is from [`read_vf`](Self::read_vf).
+    pub(crate) fn check_options(&self, config: &Config, vf: Option<&Vf>) -> Result<()> {
         let settings = config.options.settings();
         let for_pf = settings.iter().find(|setting| match setting {
             VfSetting::Mac(_) => self.link.is_none(),
@@ -103,7 +112,7 @@ impl Eligible {
                 settings.first(),
                 format!("an Ethernet port, but {} is InfiniBand; use the ib-sriov plugin", pf.link.name),
             ),
-            (Some(_), _) if vf.is_some() => return Ok(vf),
+            (Some(_), _) if vf.is_some() => return Ok(()),
             (Some(pf), _) => (for_pf, format!("the PF, whose driver does not list {pf}")),
             (None, Some(Selector::Link(_))) => {
                 (for_pf, "a PF, but pfOnly moves the link itself; remove one of the two".into())
@@ -117,7 +126,7 @@ impl Eligible {
             Some(&setting) => {
                 Err(Error::Unsupported(format!("{} needs {lack}", Described(setting))))
             }
-            None => Ok(vf),
+            None => Ok(()),
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ferrule_cni::Mac;
-use ferrule_link::{Link, Monitor, Netlink, Netns, NetnsId, Topic};
+use ferrule_link::{Link, Monitor, Netlink, Netns, NetnsId, Topic, clock};
 use ferrule_pci::{Function, PciAddress, is_userspace_driver};
 
 use crate::context::Context;
@@ -28,12 +28,17 @@ pub(crate) enum Location {
     NoNetdev,
 }
 
-/// The record's PCI function, unless it has none or that is gone.
+/// The record's PCI function, unless it has none or that is gone. Another that has since been made
+/// at its address is not ours to touch.
 pub(crate) fn function(cx: &Context, record: &Record) -> Result<Option<Function>> {
     let Some(address) = record.device_id else { return Ok(None) };
-    match cx.sriov.sysfs.function(address) {
+    let lent = record.details().and_then(|details| details.instance);
+    match cx.sriov.sysfs.function(address).and_then(|it| Ok((it.instance()?, it))) {
+        Ok((instance, function)) => {
+            Ok(lent.is_none_or(|lent| lent == instance).then_some(function))
+        }
         Err(ferrule_pci::Error::NoDevice { .. }) => Ok(None),
-        function => function.map(Some).step("find the device"),
+        Err(error) => Err(error).step("find the device"),
     }
 }
 
@@ -92,7 +97,7 @@ pub(crate) fn locate_patiently(cx: &Context, record: &Record) -> Result<Location
         Location::Away => {}
         location => return Ok(location),
     }
-    let deadline = Instant::now() + RETURN_DEADLINE;
+    let deadline = clock::now() + RETURN_DEADLINE;
     let mut monitor = Monitor::open(&[Topic::Links]).step(STEP)?;
     loop {
         if let Some(link) = on_host(cx, record)? {
@@ -143,7 +148,12 @@ fn inside(netns: &Netns, record: &Record) -> Result<Option<Location>> {
                 link.index == index
                     && (link.vlan.is_some() || link.name == ifname || has_known_mac(link, record))
             }
-            (None, None) => link.name == ifname,
+            // The move comes before the renaming, which can fail or give another name.
+            (None, None) => {
+                let is_as_it_left = link.name == record.original.name
+                    || record.link().is_some_and(|was| was.index == link.index);
+                link.name == ifname || is_as_it_left && has_known_mac(link, record)
+            }
         };
     let link =
         pod.links().step(STEP)?.into_iter().filter(is_it).max_by_key(|link| link.name == ifname);

@@ -1,13 +1,11 @@
-//! The device's own interface: moving it between the host and a pod, and setting its MAC.
+//! The device's own interface: moving it between the host and a pod, and what its driver must agree to.
 
-use std::mem;
-
-use ferrule_cni::Mac;
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 
 use crate::context::Context;
-use crate::device::retry::{DRIVER_DEADLINE, Failure, retry};
-use crate::error::{Error, Result, Step, is_busy};
+use crate::device::quirks::Quirk;
+use crate::device::retry::patiently;
+use crate::error::{Result, Step};
 use crate::store::record::Record;
 
 /// What the kernel itself calls a link whose name is taken.
@@ -34,9 +32,14 @@ pub(crate) fn move_to_pod(
             .step(format_args!("remove the altname {altname}"))?;
     }
     let change = LinkChange::new().netns(netns).name(ifname);
-    cx.host
-        .set_link(link.index, change)
-        .step(format_args!("move {} into the pod as {ifname}", link.name))
+    let moved = cx.host.set_link(link.index, change);
+    let is_name = moved.as_ref().is_err_and(|error| error.errno() == Some(Errno::INVAL))
+        && !ifname.is_ascii();
+    let moved = moved.step(format_args!("move {} into the pod as {ifname}", link.name));
+    // The kernel takes the byte 0xa0, which is part of `à`, for a space.
+    moved.map_err(
+        |error| if is_name { error.and("choose an interface name in ASCII") } else { error },
+    )
 }
 
 /// Moves the link to the host. It may arrive under another name than its own, if that is taken.
@@ -60,60 +63,26 @@ pub(crate) fn move_to_host(pod: &Netlink, link: &Link, record: &Record) -> Resul
 }
 
 pub(crate) fn set_up(netlink: &Netlink, link: &Link, up: bool) -> Result<()> {
-    let word = if up { "up" } else { "down" };
-    netlink
-        .set_link(link.index, LinkChange::new().up(up))
-        .step(format_args!("set {} {word}", link.name))
+    let step = format_args!("set {} {}", link.name, if up { "up" } else { "down" });
+    patiently(step, || netlink.set_link(link.index, LinkChange::new().up(up)))
+}
+
+pub(crate) fn set_mtu(netlink: &Netlink, link: &Link, mtu: u32, driver: &str) -> Result<()> {
+    let step = format_args!("set mtu {mtu} (driver {driver})");
+    let write = || patiently(step, || netlink.set_link(link.index, LinkChange::new().mtu(mtu)));
+    match write() {
+        Err(_) if Quirk::CutsOff.of(driver) => reset(netlink, link).and_then(|()| write()),
+        written => written,
+    }
+}
+
+/// Empty if the link does not say.
+pub(crate) fn driver(netlink: &Netlink, link: &Link) -> String {
+    netlink.driver_info(&link.name).unwrap_or_default().driver
 }
 
 /// Makes a VF's driver start afresh with its PF, and leaves the link down.
 pub(crate) fn reset(netlink: &Netlink, link: &Link) -> Result<()> {
     set_up(netlink, link, true)?;
     set_up(netlink, link, false)
-}
-
-/// Gives a link the address `mac`, and may leave it down. If it will take none but `fallback`, that will do.
-///
-/// An untrusted VF may not set an address once its PF has, not even the same one. It learns the
-/// PF's when it resets, which igb's and ixgbe's VFs do only on their way up or down.
-pub(crate) fn set_mac(
-    netlink: &Netlink,
-    link: &Link,
-    mac: Mac,
-    fallback: Option<Mac>,
-) -> Result<()> {
-    let step = format_args!("set the MAC {mac} on {}", link.name);
-    let current = || netlink.link(link.index).map(|link| link.mac.map(Mac)).step(step);
-    let write = || netlink.set_link(link.index, LinkChange::new().mac(mac.0));
-    let is_forbidden = |error: &ferrule_link::Error| {
-        matches!(error.errno(), Some(Errno::ADDRNOTAVAIL | Errno::PERM | Errno::ACCESS))
-    };
-    let mut was_reset = false;
-    retry(DRIVER_DEADLINE, || {
-        let mut written = write();
-        if written.as_ref().is_err_and(is_forbidden) && !mem::replace(&mut was_reset, true) {
-            reset(netlink, link)?;
-            if current()? == Some(mac) {
-                return Ok(());
-            }
-            written = write();
-        }
-        let (fallback, failure) = match written {
-            Ok(()) => (None, Error::NotYet(format!("cannot {step}: it does not read back"))),
-            Err(cause) if is_busy(&cause) => (None, Error::kernel(step, cause)),
-            Err(cause) if is_forbidden(&cause) => (fallback, Error::kernel(step, cause)),
-            Err(cause) => return Err(Failure::Final(Error::kernel(step, cause))),
-        };
-        match current()? {
-            Some(now) if now == mac || Some(now) == fallback => Ok(()),
-            _ => Err(Failure::Passing(failure)),
-        }
-    })
-}
-
-/// A locally administered unicast address.
-pub(crate) fn random_mac() -> Mac {
-    let mut mac = [0x02; 6];
-    fastrand::fill(&mut mac[1..]);
-    Mac(mac)
 }

@@ -3,16 +3,18 @@
 use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ferrule_cni::AddResult;
 use ferrule_cni::log::Log;
-use ferrule_link::{Errno, Link, LinkChange, Monitor, Netlink, Netns, NetnsId, Route, Topic, Vf};
+use ferrule_link::{Errno, Link, Monitor, Netlink, Netns, NetnsId, Route, Topic, Vf, clock};
 
 use crate::config::options::Options;
 use crate::device::announce::{announce, probes_at_once};
-use crate::device::netdev;
-use crate::error::{Error, Result, Step};
+use crate::device::pf::Pf;
+use crate::device::quirks::Quirk;
+use crate::device::{mac, netdev};
+use crate::error::{Error, Result, Step, is_refusal};
 
 /// Duplicate address detection takes one second, or up to two where it cannot be optimistic.
 const DAD_DEADLINE: Duration = Duration::from_secs(5);
@@ -35,39 +37,46 @@ impl Pod {
         open().map_err(Error::Netns)
     }
 
-    /// Brings up the link that has just arrived as `ifname`. `vf` is what its PF held before ADD.
+    /// Brings up the link that has just arrived as `ifname`. `pf` comes with what it held before ADD.
     pub(crate) fn bring_up(
         &self,
         ifname: &str,
         options: &Options,
-        vf: Option<&Vf>,
+        pf: Option<(&Pf, &Vf)>,
+        is_cut_off: bool,
     ) -> Result<Link> {
-        let link =
-            self.netlink.link_by_name(ifname).step(format_args!("find {ifname} in the pod"))?;
+        let netlink = &self.netlink;
+        let link = netlink.link_by_name(ifname).step(format_args!("find {ifname} in the pod"))?;
+        let driver = netdev::driver(netlink, &link);
         self.set_sysctls(&[
             ("ipv4", ifname, "arp_notify", "1"),
             ("ipv6", ifname, "ndisc_notify", "1"),
             ("ipv6", ifname, "optimistic_dad", "1"),
         ])?;
+        let disagrees_with_pf = match pf.filter(|_| options.mac.is_none()).map(|(_, vf)| vf.mac) {
+            Some([0, 0, 0, 0, 0, 0]) => Quirk::DeafWithoutEntry.of(&driver),
+            Some(entry) => link.mac != Some(entry) && Quirk::LearnsMacAtClose.of(&driver),
+            None => false,
+        };
+        if is_cut_off || disagrees_with_pf {
+            netdev::reset(netlink, &link)?;
+        }
         if let Some(mtu) = options.mtu.filter(|&mtu| mtu != link.mtu) {
-            let set = self.netlink.set_link(link.index, LinkChange::new().mtu(mtu));
-            set.map_err(|cause| {
-                let driver = self.netlink.driver_info(ifname).unwrap_or_default().driver;
-                Error::OptionRefused { step: format!("set mtu {mtu} (driver {driver})"), cause }
+            netdev::set_mtu(netlink, &link, mtu, &driver).map_err(|error| match error {
+                Error::Kernel { step, cause } if is_refusal(&cause) => {
+                    let hint = pf.and_then(|(pf, _)| pf.mtu_warning(mtu));
+                    hint.into_iter().fold(Error::OptionRefused { step, cause }, Error::and)
+                }
+                _ => error,
             })?;
         }
-        if let Some(mac) = options.mac.filter(|mac| link.mac != Some(mac.0)) {
-            netdev::set_mac(&self.netlink, &link, mac, None)?;
+        if let Some(mac) = options.mac {
+            mac::set(netlink, &link, mac, None, pf.is_some())?;
         }
-        // With no address in its PF's table an igbvf receives no unicast, and only a reset puts one there.
-        let is_unknown_to_pf = options.mac.is_none() && vf.is_some_and(|vf| vf.mac == [0; 6]);
-        if is_unknown_to_pf
-            && self.netlink.driver_info(ifname).is_ok_and(|info| info.driver == "igbvf")
-        {
-            netdev::reset(&self.netlink, &link)?;
-        }
-        netdev::set_up(&self.netlink, &link, true)?;
-        Ok(link)
+        netdev::set_up(netlink, &link, true)?;
+        let running =
+            Quirk::RunsAtOpen.of(&driver) && netlink.link(link.index).is_ok_and(|it| it.carrier);
+        Ok(Link { running, ..link })
     }
 
     /// Gives the link the addresses and routes of `result`.
@@ -120,9 +129,9 @@ impl Pod {
         let (monitor, probes_at_once) = self.netns.run(open).step(STEP)?;
         let mut monitor = monitor.step(STEP)?;
 
-        let deadline = Instant::now() + carrier_deadline;
-        let mut link = read()?;
-        while !(link.carrier && link.running) {
+        let deadline = clock::now() + carrier_deadline;
+        let (ran_at_open, mut link) = (link.running, read()?);
+        while !(link.carrier && (link.running || ran_at_open)) {
             if monitor.next_before(deadline).step(STEP)?.is_none() {
                 log.warning(format_args!(
                     "{} has no carrier, so its addresses were not announced",
@@ -133,7 +142,7 @@ impl Pod {
             link = read()?;
         }
         // Some cards reflect multicast, and a host that hears its tentative address advertised gives it up.
-        let deadline = Instant::now() + DAD_DEADLINE;
+        let deadline = clock::now() + DAD_DEADLINE;
         while has_ipv6(result) && self.is_tentative(&link, result)? {
             if monitor.next_before(deadline).step(STEP)?.is_none() {
                 log.warning(format_args!(

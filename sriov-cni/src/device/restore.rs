@@ -1,13 +1,14 @@
 //! Putting a device back as its record found it, whoever has changed what since.
 
-use ferrule_cni::Mac;
-use ferrule_link::{Errno, Link, LinkChange, VfSetting};
+use ferrule_link::{Errno, Link, LinkChange};
 
 use crate::context::Context;
 use crate::device::locate::{self, Location, RETURN_DEADLINE};
-use crate::device::netdev::{self, SPARE_NAME, random_mac};
-use crate::device::pf::Pf;
-use crate::device::retry::{Failure, retry};
+use crate::device::mac::{self, Restorer};
+use crate::device::netdev::{self, SPARE_NAME};
+use crate::device::pf::{Pf, Port};
+use crate::device::quirks::Quirk;
+use crate::device::retry::{Failure, patiently, retry};
 use crate::error::{Error, Result, Step, found};
 use crate::store::record::Record;
 
@@ -58,19 +59,17 @@ fn recreate(cx: &Context, record: &Record) -> Result<Location> {
 /// Brings the netdev home from `location`, and restores it and the PF's settings.
 pub(crate) fn restore(cx: &Context, record: &Record, location: Location) -> Result<()> {
     let pf = pf_of(cx, record)?;
-    let restore_pf = |wanted: fn(&VfSetting) -> bool| match &pf {
-        Some(pf) => pf.restore(cx, record, wanted),
-        None => Ok(()),
+    // Nothing can be restored while the VF is not listed, but the pod must still lose it.
+    let (pf, listed) = match pf.as_ref().map(|pf| pf.read(cx)).transpose() {
+        Ok(now) => (pf.as_ref().zip(now.flatten()), Ok(())),
+        Err(unlisted) => (None, Err(unlisted)),
     };
+    let mac = Restorer::new(cx, record, pf.as_ref().map(|(pf, _)| *pf));
     let link = match location {
         Location::Pod(pod, link) => {
             // The move resets the VF, which then picks up its old address by itself. All else
             // waits until the pod has lost the VF, so that it is never on another VLAN.
-            if record.options.mac.is_some() {
-                let _ = restore_pf(|setting| {
-                    matches!(setting, VfSetting::Mac(_) | VfSetting::Trust(false))
-                });
-            }
+            let _ = mac.tell();
             netdev::move_to_host(&pod, &link, record)?;
             let lost = || Error::NotYet(format!("{} was moved, but is not on the host", link.name));
             Some(locate::on_host(cx, record)?.ok_or_else(lost)?)
@@ -78,17 +77,48 @@ pub(crate) fn restore(cx: &Context, record: &Record, location: Location) -> Resu
         Location::Host(link) => Some(link),
         Location::Away | Location::Destroyed | Location::NoNetdev => None,
     };
+    listed?;
+
     // No refusal by the PF is passed over: the next pod would inherit this one's VLAN or trust.
-    let mut errors = Vec::from_iter(restore_pf(|_| true).err());
-    if let Some(link) = link {
-        let (mac_was_set, failures) = restore_link(cx, record, &link);
-        errors.extend(worth_retrying(cx, record, &link, failures));
-        // Some PFs note an address that a VF sets for itself as the administrative one.
-        if mac_was_set {
-            errors.extend(restore_pf(|setting| matches!(setting, VfSetting::Mac(_))).err());
-        }
+    let (is_cut_off, restored) =
+        pf.as_ref().map_or((false, Ok(())), |(pf, now)| pf.restore(cx, record, now));
+    let mut errors = Vec::from_iter([restored, mac.tell()].into_iter().filter_map(Result::err));
+    let Some(link) = link else {
+        errors.extend(
+            [mac.finish(None).0, clear_new_netdev(cx, record)].into_iter().filter_map(Result::err),
+        );
+        return Error::all(errors);
+    };
+    let mut failures = restore_names(cx, &link, record);
+    failures.extend(is_cut_off.then(|| netdev::reset(&cx.host, &link).err()).flatten());
+    // ethtool goes by the name, and a reset may have changed the address.
+    let link = cx.host.link(link.index).step("read the netdev")?;
+    failures.extend(restore_attributes(cx, &link, record));
+    let (entry, address) = mac.finish(Some(&link));
+    errors.extend(entry.err());
+    failures.extend(address.err());
+    let up = record.link().map_or(link.up, |was| was.up);
+    // A reset that failed halfway has left the link up.
+    if up || link.up || !failures.is_empty() {
+        failures.extend(netdev::set_up(&cx.host, &link, up).err());
     }
+    let excuse = |failure| pf.iter().fold(failure, |failure, (pf, _)| pf.excuse(failure));
+    errors.extend(worth_retrying(cx, record, &link, failures.into_iter().map(excuse).collect()));
     Error::all(errors)
+}
+
+/// A VF that was lent under a userspace driver may have a kernel one by now, which started with the pod's address.
+fn clear_new_netdev(cx: &Context, record: &Record) -> Result<()> {
+    let Some(pods) = record.options.mac.filter(|_| !record.has_netdev()) else { return Ok(()) };
+    let Some(link) = locate::on_host(cx, record)?.filter(|link| link.mac == Some(pods.0)) else {
+        return Ok(());
+    };
+    let entry = record.original.admin_mac.filter(|mac| !mac.is_zero());
+    mac::set(&cx.host, &link, entry.unwrap_or_else(mac::random), None, entry.is_some())?;
+    if Quirk::LearnsMacAtClose.of(&netdev::driver(&cx.host, &link)) {
+        netdev::reset(&cx.host, &link)?;
+    }
+    netdev::set_up(&cx.host, &link, link.up)
 }
 
 /// Drops, with a warning, what the link's driver would refuse again. Keeping the record for that
@@ -111,7 +141,7 @@ fn pf_of(cx: &Context, record: &Record) -> Result<Option<Pf>> {
         return Ok(None);
     }
     let Some(function) = locate::function(cx, record)? else { return Ok(None) };
-    let pf = Pf::of(cx, &function)?;
+    let pf = Pf::of(cx, &function, Port::Recorded(record))?;
     if pf.is_none()
         && !record.options.settings().is_empty()
         && function.pf().step("find the PF")?.is_some()
@@ -124,40 +154,29 @@ fn pf_of(cx: &Context, record: &Record) -> Result<Option<Pf>> {
     Ok(pf)
 }
 
-/// Tries every step. Returns whether the VF had to tell its PF of an address, and what failed.
-fn restore_link(cx: &Context, record: &Record, link: &Link) -> (bool, Vec<Error>) {
-    let mut failures = restore_attributes(cx, link, record);
-    let mac = record.original.mac.filter(|&mac| link.mac.map(Mac) != Some(mac));
-    if let Some(mac) = mac {
-        // A link can start with no address, but cannot be given none.
-        let mac = if mac.is_zero() { random_mac() } else { mac };
-        failures.extend(netdev::set_mac(&cx.host, link, mac, record.original.admin_mac).err());
-    }
-    // igbvf shows the address that it had at its last reset as the permanent one.
-    let is_pods = |permanent: Mac| {
-        Some(permanent) != record.original.mac
-            && [record.options.mac, link.mac.map(Mac)].contains(&Some(permanent))
-    };
-    let needs_reset =
-        record.original.mac.is_some() && link.permanent_mac.map(Mac).is_some_and(is_pods);
-    if needs_reset {
-        failures.extend(netdev::reset(&cx.host, link).err());
-    }
-    let up = record.link().map_or(link.up, |was| was.up);
-    // A reset that failed halfway has left the link up.
-    if up || link.up || !failures.is_empty() {
-        failures.extend(netdev::set_up(&cx.host, link, up).err());
-    }
-    (mac.is_some() || needs_reset, failures)
-}
-
-/// Gives a link on the host the names, MTU and flags that it had, but for `up`. Returns what failed.
+/// Gives a link on the host the MTU, flags and other attributes that it had, but for `up`. Returns what failed.
 fn restore_attributes(cx: &Context, link: &Link, record: &Record) -> Vec<Error> {
-    let (host, original) = (&cx.host, &record.original);
-    let mut failures = restore_names(cx, link, record);
-    if ![0, link.mtu].contains(&original.mtu) {
-        let set = host.set_link(link.index, LinkChange::new().mtu(original.mtu));
-        failures.extend(set.step(format_args!("restore the MTU {}", original.mtu)).err());
+    let (host, mtu) = (&cx.host, record.original.mtu);
+    let mut failures = Vec::new();
+    // First, since a driver may refuse an MTU while it has an XDP program.
+    if let Some(was) = record.link().map(|was| &was.attributes).filter(|was| !was.is_empty()) {
+        let now = host.attributes(link).step("read the netdev").unwrap_or_else(|error| {
+            failures.push(error);
+            was.clone()
+        });
+        // Backwards, so that XDP, the rules and RSS no longer need a queue when the channels change.
+        for (name, value) in
+            was.iter().rev().filter(|(name, value)| now.get(*name).is_some_and(|now| now != *value))
+        {
+            let restored =
+                patiently(format_args!("restore {name}"), || host.set_attribute(link, name, value));
+            let hint = (name == "xdp")
+                .then_some("if a BPF link holds the program, run `bpftool link detach`");
+            failures.extend(restored.err().map(|error| hint.into_iter().fold(error, Error::and)));
+        }
+    }
+    if ![0, link.mtu].contains(&mtu) {
+        failures.extend(netdev::set_mtu(host, link, mtu, &netdev::driver(host, link)).err());
     }
     if let Some(was) = record.link()
         && (&was.alias, was.promiscuous, was.all_multicast)

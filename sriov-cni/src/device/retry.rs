@@ -1,11 +1,12 @@
 //! Trying again, where the kernel announces by no event that it is ready.
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::fmt::Display;
+use std::time::Duration;
 
 use backon::{BackoffBuilder, BlockingRetryable, ExponentialBuilder};
+use ferrule_link::clock;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, is_busy};
 
 /// Intel's drivers reset a VF in the background after a change, and are busy until that ends.
 pub(crate) const DRIVER_DEADLINE: Duration = Duration::from_secs(5);
@@ -33,13 +34,26 @@ pub(crate) fn retry<T>(
     attempt: impl FnMut() -> Result<T, Failure>,
 ) -> Result<T> {
     // backon's own limit counts only the pauses, and a driver can be slow to answer.
-    let until = Instant::now() + deadline;
+    let until = clock::now() + deadline;
     attempt
-        .retry(PAUSES.build().take_while(|_| Instant::now() < until))
-        .sleep(thread::sleep)
+        .retry(PAUSES.build().take_while(|_| clock::now() < until))
+        .sleep(clock::sleep)
         .when(|failure| matches!(failure, Failure::Passing(_)))
         .call()
         .map_err(|(Failure::Passing(error) | Failure::Final(error))| error)
+}
+
+/// Repeats a request while the driver is busy.
+pub(crate) fn patiently(
+    step: impl Display,
+    request: impl Fn() -> ferrule_link::Result<()>,
+) -> Result<()> {
+    retry(DRIVER_DEADLINE, || {
+        request().map_err(|cause| {
+            let failure = if is_busy(&cause) { Failure::Passing } else { Failure::Final };
+            failure(Error::kernel(&step, cause))
+        })
+    })
 }
 
 #[cfg(test)]

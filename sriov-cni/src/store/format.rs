@@ -193,7 +193,11 @@ impl From<OriginalKeys> for Original {
             mac: keys.effective_mac,
             mtu: keys.mtu,
             admin_mac: keys.admin_mac,
-            vlan: keys.vlan.map(|id| VfVlan { id, qos: keys.vlan_qos, protocol }),
+            vlan: keys.vlan.map(|id| VfVlan {
+                id: VfVlan::id_of(id),
+                qos: keys.vlan_qos,
+                protocol,
+            }),
             tx_rate: keys.max_tx_rate.map(|max| (keys.min_tx_rate, max)),
             spoofchk: keys.spoof_chk,
             trust: keys.trust,

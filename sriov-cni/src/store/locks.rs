@@ -59,6 +59,17 @@ impl Store<'_> {
         Ok(now.filter(|now| now.device() == record.device()).map(|now| (now, lock)))
     }
 
+    /// What an earlier call has noted of the device. It is a hint, so a torn one is no error.
+    pub(crate) fn note(&self, device: &Device) -> String {
+        std::fs::read_to_string(self.lock_path(device)).unwrap_or_default()
+    }
+
+    /// It goes in the lock's file, which the caller holds. No other file outlasts an attachment.
+    pub(crate) fn set_note(&self, device: &Device, note: &str) -> Result<()> {
+        let path = self.lock_path(device);
+        Ok(std::fs::write(&path, note).map_err(files::failed("write", &path))?)
+    }
+
     pub(crate) fn lock_path(&self, device: &Device) -> PathBuf {
         self.dir.join(LOCK_DIR).join(key(device) + ".lock")
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use ferrule_cni::{AddResult, Args, Attachment, ContainerId, IfName, Mac, NetworkName};
-use ferrule_link::{Link, Vf, VfLinkState, VfSetting, VfVlan, VlanLink, VlanProtocol};
+use ferrule_link::{Attributes, Link, Vf, VfLinkState, VfSetting, VfVlan, VlanLink, VlanProtocol};
 use ferrule_pci::PciAddress;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -117,6 +117,25 @@ pub(crate) struct Details {
     /// The device is back, and only the addresses remain to be released.
     #[serde(default)]
     pub returned: bool,
+    /// Tells the PCI function from a later one at its address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<u64>,
+    /// None where ADD had no need or no way to find out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Pin>,
+    /// The PF has several ports, and the record's `master` is known to be the VF's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_port_matched: bool,
+}
+
+/// Whether the address in the PF's entry was set through the PF, or only mirrored the VF's own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Pin {
+    /// ADD is finding out, and has not written the entry yet.
+    Untried,
+    Pinned,
+    Free,
 }
 
 /// The netdev before ADD, beyond its [`Original`].
@@ -134,6 +153,8 @@ pub(crate) struct LinkFacts {
     /// The function's other netdevs, which stay on the host.
     pub siblings: Vec<String>,
     pub vlan: Option<SubInterface>,
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
 }
 
 /// How to make a VLAN sub-interface again.
@@ -205,6 +226,16 @@ impl Record {
 
     pub(crate) fn link(&self) -> Option<&LinkFacts> {
         self.details()?.link.as_ref()
+    }
+
+    pub(crate) fn pin(&self) -> Option<Pin> {
+        self.details()?.pin
+    }
+
+    pub(crate) fn set_pin(&mut self, pin: Pin) {
+        if let Origin::Ferrule(details) = &mut self.origin {
+            details.pin = Some(pin);
+        }
     }
 
     pub(crate) fn result(&self) -> Option<&AddResult> {
@@ -288,14 +319,14 @@ impl Original {
         }
     }
 
-    /// All that the PF held, in the order of restoring: mlx5 wants spoof checking off before a MAC goes.
+    /// All that the PF held, in the order of restoring: mlx4 keeps a VLAN while there is a rate.
     pub(crate) fn settings(&self) -> Vec<VfSetting> {
         let settings = [
+            self.tx_rate.map(|(min, max)| VfSetting::Rate { min, max }),
             self.vlan.map(VfSetting::Vlan),
             self.spoofchk.map(VfSetting::SpoofCheck),
             self.admin_mac.map(|mac| VfSetting::Mac(mac.0)),
             self.trust.map(VfSetting::Trust),
-            self.tx_rate.map(|(min, max)| VfSetting::Rate { min, max }),
             self.link_state.map(VfSetting::LinkState),
         ];
         settings.into_iter().flatten().collect()
@@ -304,7 +335,12 @@ impl Original {
 
 impl LinkFacts {
     /// `parent` is the name of the link under a VLAN sub-interface.
-    pub(crate) fn new(link: &Link, parent: Option<String>, siblings: Vec<String>) -> Self {
+    pub(crate) fn new(
+        link: &Link,
+        parent: Option<String>,
+        siblings: Vec<String>,
+        attributes: Attributes,
+    ) -> Self {
         let vlan = link.vlan.clone().zip(parent).map(|(tag, parent)| SubInterface {
             parent,
             id: tag.id,
@@ -324,6 +360,7 @@ impl LinkFacts {
             all_multicast: link.all_multicast,
             siblings,
             vlan,
+            attributes,
         }
     }
 }

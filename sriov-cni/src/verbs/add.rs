@@ -9,6 +9,7 @@ use crate::attachment::evidence::{self, Asker};
 use crate::config::Config;
 use crate::context::Context;
 use crate::device::eligibility::Eligible;
+use crate::device::mac;
 use crate::device::pod::Pod;
 use crate::error::{Error, Result, Step};
 use crate::ipam::Ipam;
@@ -22,7 +23,7 @@ pub(crate) async fn add(
     attachment: &Attachment,
 ) -> Result<AddResult> {
     // Read the request. A fault in it shows before anything is locked.
-    let config = Config::read(request)?;
+    let mut config = Config::read(request)?;
     config.near_misses.iter().for_each(|key| cx.log.config_warning(key));
     let selector = config.selector.as_ref().ok_or_else(|| config.no_device())?;
     let ipam = Ipam::read(cx, request)?;
@@ -43,7 +44,11 @@ pub(crate) async fn add(
     let pod_links = pod.netlink.links().step("list the pod's links")?;
     device.check_name(attachment.ifname.as_str(), &pod_links)?;
     let subject = format!("device {}", device.id);
-    let vf = device.check_options(cx, &config).map_err(|error| error.about(&subject))?;
+    let vf = device.read_vf(cx, &config).map_err(|error| error.about(&subject))?;
+    device.check_options(&config, vf.as_ref()).map_err(|error| error.about(&subject))?;
+    if let (None, Some(pf), Some(vf)) = (config.options.mac, &device.pf, &vf) {
+        config.options.mac = mac::implied(pf, vf, device.link.as_ref(), &config.options);
+    }
     warn_of_mtu(cx, &config, &device);
 
     // Record it, and give it to the pod.

@@ -7,7 +7,7 @@ use crate::config::ipam::IpamType;
 use crate::config::options::Described;
 use crate::context::Context;
 use crate::device::locate::{self, Location};
-use crate::device::pf::Pf;
+use crate::device::pf::{Pf, Port};
 use crate::device::pod::kernel_route;
 use crate::error::{Error, Result, Step};
 use crate::ipam::{builtin, external};
@@ -69,7 +69,9 @@ pub(crate) fn device_faults(cx: &Context, record: &Record) -> Result<Vec<String>
         faults.push(NOT_IN_POD.to_owned());
     }
     if let Some((mtu, function)) = record.options.mtu.zip(locate::function(cx, record)?) {
-        faults.extend(Pf::of(cx, &function)?.and_then(|pf| pf.mtu_warning(mtu)));
+        faults.extend(
+            Pf::of(cx, &function, Port::Recorded(record))?.and_then(|pf| pf.mtu_warning(mtu)),
+        );
     }
     Ok(faults)
 }
@@ -79,10 +81,10 @@ fn pf_faults(cx: &Context, record: &Record) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     if let Some(function) = locate::function(cx, record)?
-        && let Some(pf) = Pf::of(cx, &function)?
+        && let Some(pf) = Pf::of(cx, &function, Port::Recorded(record))?
         && let Some(vf) = pf.read(cx)?
     {
-        let lost = record.options.settings().into_iter().filter(|&setting| !vf.has(setting));
+        let lost = record.options.settings().into_iter().filter(|&setting| !pf.holds(&vf, setting));
         return Ok(lost.map(|lost| format!("the PF no longer has {}", Described(lost))).collect());
     }
     Ok(vec!["the VF or its PF is gone".to_owned()])

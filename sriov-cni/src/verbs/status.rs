@@ -24,7 +24,7 @@ async fn check_ready(cx: &Context<'_>, request: &Request, config: &Config) -> Re
     check_writable(cx.store.dir)?;
     if let Some(selector) = &config.selector {
         let device = device_for(cx, selector)?;
-        device.check_options(cx, config)?;
+        device.check_options(config, device.read_vf(cx, config)?.as_ref())?;
         if let Some(Link { name, max_mtu: Some(max), .. }) = device.link
             && let Some(mtu) = config.options.mtu.filter(|&mtu| mtu > max)
         {

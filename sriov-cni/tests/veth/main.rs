@@ -2,6 +2,7 @@
 //! What needs a VF is tested in the lab.
 
 mod announce;
+mod attributes;
 mod host;
 mod host_use;
 mod liveness;
@@ -196,6 +197,8 @@ fn a_del_that_was_cut_short_cannot_later_take_the_link_from_a_pod_at_the_same_pa
 fn our_additions_to_the_record_keep_their_format() {
     let host = Host::new();
     let link = host.netlink.link_by_name("a").unwrap();
+    let attributes = host.netlink.attributes(&link).unwrap();
+    assert_eq!(attributes["txqueuelen"], [1000]);
     let mut result = host.call("ADD", "a", &host.config("a")).unwrap();
     result.as_object_mut().unwrap().remove("cniVersion");
     let expected = json!({
@@ -205,6 +208,7 @@ fn our_additions_to_the_record_keep_their_format() {
         "link": {
             "index": link.index, "indexInPod": link.index, "kind": "veth", "altnames": [], "alias": "",
             "up": false, "promiscuous": false, "allMulticast": false, "siblings": [], "vlan": null,
+            "attributes": attributes,
         },
         "store": host.path("net"), "delegate": null, "result": result, "returned": false,
     });

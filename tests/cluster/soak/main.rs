@@ -1,4 +1,4 @@
-//! The components under abuse. `make test` runs the short forms, and `make soak` the long ones.
+//! The components under abuse. `make test-slow` runs the short form, and `make soak` the long ones.
 
 mod churn;
 mod cycles;
@@ -17,8 +17,10 @@ mod long {
     }
 }
 
-#[test]
-#[ignore = "needs the lab: make test"]
-fn abused_cycles_leave_nothing() {
-    cycles::run(80);
+mod slow {
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn abused_cycles_leave_nothing() {
+        super::cycles::run(80);
+    }
 }

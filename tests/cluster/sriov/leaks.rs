@@ -58,6 +58,8 @@ fn what_the_workload_changed_is_restored_with_or_without_its_namespace() {
     rig.prepare(
         "ip link set pf0 vf 1 vlan 5 max_tx_rate 300; ip link set pf0v1 mtu 1600 alias spare",
     );
+    let others = "for what in features ring coalesce; do ethtool --show-$what pf0v1; done; ethtool pf0v1 | grep -i 'message level'";
+    let before = rig.sh(others);
     for (ending, keys) in
         [("path", json!({"trust": "on"})), ("empty", settings(11)), ("gone", settings(12))]
     {
@@ -65,7 +67,11 @@ fn what_the_workload_changed_is_restored_with_or_without_its_namespace() {
         pod.add();
         pod.ip("link set net1 down
                 link set net1 name mine address 02:00:00:00:00:99 mtu 1300 alias mine promisc on allmulticast on up
-                link property add dev mine altname also-mine");
+                link property add dev mine altname also-mine
+                link set mine arp off multicast off dynamic on txqueuelen 7 group 3 mode dormant
+                link set mine gso_max_size 4000 gso_max_segs 9 broadcast 02:ff:ff:ff:ff:ff");
+        rig.sh("ip netns exec a sh -ec 'ethtool -K mine rx off gro off; ethtool -G mine rx 512
+                ethtool -C mine rx-usecs 50; ethtool -s mine msglvl 0'");
         match ending {
             "empty" => pod.netns.clear(),
             "gone" => drop(rig.sh("ip netns delete a")),
@@ -73,6 +79,7 @@ fn what_the_workload_changed_is_restored_with_or_without_its_namespace() {
         }
         pod.del();
         rig.assert_clean(ending);
+        assert_eq!(rig.sh(others), before, "{ending}");
         rig.sh("ip -all netns delete");
     }
     rig.sh("ip link set pf0 vf 1 vlan 0 max_tx_rate 0; ip link set pf0v1 mtu 1500 alias ''");

@@ -2,6 +2,7 @@
 //!
 //! Each test ends by comparing the VFs, the PFs, the host's links and the stores with how they began.
 
+mod changes;
 mod kills;
 mod leaks;
 mod links;
@@ -10,4 +11,5 @@ mod peers;
 mod reclaim;
 mod rig;
 mod slow;
+mod transcript;
 mod udev;

@@ -120,6 +120,7 @@ configure() {
         for item in "$pf"/virtfn*; do require_idle "$item"; done
         echo 0 >"$pf/sriov_numvfs"
         echo "$count" >"$pf/sriov_numvfs" || fail "$name refused $count VFs; see dmesg"
+        [ "$(<"$pf/sriov_numvfs")" = "$count" ] || fail "$name made $(<"$pf/sriov_numvfs") VFs of $count; see dmesg"
         echo "gave $name $count VFs"
         is_new=true
     fi
