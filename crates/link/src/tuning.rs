@@ -49,9 +49,15 @@ pub(crate) fn write(netlink: &Netlink, link: &str, name: &str, value: &[u32]) ->
             let mut added = rules(netlink, link)?.into_iter().filter(|rule| !kept.contains(rule));
             added.try_for_each(|rule| send(DELETE_RULE, &with_word(RULE_LOCATION, rule)))
         }
-        // A table of no length asks for the default one.
-        ("rss", [_table, key_bytes, key @ ..]) if fits(RSS_HEADER, key_bytes.div_ceil(4)) => {
-            send(SET_RSS, &[&[0, 0, *key_bytes, 0, 0], key].concat())
+        ("rss", [entries, key_bytes, saved @ ..])
+            if rss_words(*entries, *key_bytes) == Some(saved.len()) =>
+        {
+            // A table of no length asks for the default one. Only that follows the number of channels.
+            send(SET_RSS, &[&[0, 0, *key_bytes, 0, 0], &saved[*entries as usize..]].concat())?;
+            if rss(netlink, link)? == value {
+                return Ok(());
+            }
+            send(SET_RSS, &[&[0, *entries, *key_bytes, 0, 0], saved].concat())
         }
         _ => {
             let (_, get, length) =
@@ -77,18 +83,18 @@ fn rules(netlink: &Netlink, link: &str) -> Result<Vec<u32>> {
     Ok(list[RULE_COUNT + 1..][..count.min(list[RULE_COUNT]) as usize].into())
 }
 
-/// A digest of the table, the key's length in bytes, and the key.
+/// The table's length, the key's length in bytes, the table and the key.
 fn rss(netlink: &Netlink, link: &str) -> Result<Vec<u32>> {
     let sizes = netlink.ethtool(link, GET_RSS, &[])?;
     let (entries, key_bytes) = (sizes[1], sizes[2]);
-    if !fits(RSS_HEADER, entries.saturating_add(key_bytes.div_ceil(4))) {
-        return Err(Errno::MSGSIZE.into());
-    }
+    let words = rss_words(entries, key_bytes).ok_or(Errno::MSGSIZE)?;
     let answer = netlink.ethtool(link, GET_RSS, &[0, entries, key_bytes])?;
-    let (table, key) = answer[RSS_HEADER..].split_at(entries as usize);
-    let digest =
-        table.iter().fold(0_u32, |digest, &queue| digest.wrapping_mul(31).wrapping_add(queue));
-    Ok([&[digest, key_bytes], &key[..key_bytes.div_ceil(4) as usize]].concat())
+    Ok([&[entries, key_bytes], &answer[RSS_HEADER..][..words]].concat())
+}
+
+fn rss_words(entries: u32, key_bytes: u32) -> Option<usize> {
+    let words = entries.saturating_add(key_bytes.div_ceil(4));
+    fits(RSS_HEADER, words).then_some(words as usize)
 }
 
 /// The kernel reads and writes as many words as a command says that it has.

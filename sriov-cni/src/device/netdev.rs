@@ -46,6 +46,11 @@ pub(crate) fn move_to_pod(
 pub(crate) fn move_to_host(pod: &Netlink, link: &Link, record: &Record) -> Result<()> {
     let name = &record.original.name;
     let host = Netns::current().step("open the host's namespace")?;
+    // An old kernel, such as 5.10, can remove an altname only in the namespace where it was added.
+    let own = record.link().map_or(&link.altnames, |was| &was.altnames);
+    for altname in link.altnames.iter().filter(|&altname| !own.contains(altname)) {
+        let _ = pod.delete_altname(link.index, altname);
+    }
     let home = |name| pod.set_link(link.index, LinkChange::new().netns(&host).name(name));
     let moved = match home(name) {
         // The request is not atomic: the move may have happened and only the renaming failed.
