@@ -2,7 +2,7 @@ ARCH ?= $(shell uname -m)
 CPU := $(patsubst amd64,x86_64,$(patsubst arm64,aarch64,$(patsubst ppc64le,powerpc64le,$(ARCH))))
 export CARGO_TARGET_DIR ?= target
 export FERRULE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule
-WITH_HELM := PATH="$(FERRULE_CACHE)/kubernetes/bin:$$PATH"
+WITH_HELM := PATH="$(FERRULE_CACHE)/kubernetes/bin:$(FERRULE_CACHE)/bin:$$PATH"
 BINARIES := sriovdp sriov multus ferrule hwtests
 DEMO_PROGRAMS := sriovdp sriov multus ferrule lab
 
@@ -49,6 +49,7 @@ bench: lab ## Measure the components, and beside them the Go programs in the fol
 
 lint: helm ## Run the linters
 	@scripts/packages.sh build lint
+	@scripts/promtool.sh "$(FERRULE_CACHE)/bin"
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git ls-files -z '*.sh' .ci/run tests/lab/provision/init | xargs -0 shellcheck --external-sources
@@ -58,6 +59,7 @@ dist: ## Put static release binaries for $(ARCH) in dist/bin
 	@scripts/packages.sh build
 	@scripts/build.sh release $(CPU) $(BINARIES)
 	install -D -t dist/bin $(addprefix dist/lab-bin/,$(BINARIES))
+	ln -sf ferrule dist/bin/kubectl-ferrule
 
 image: dist ## Write OCI archives for $(ARCH) to dist
 	@scripts/packages.sh image

@@ -9,17 +9,41 @@ image:
   pullSecrets: []
 
 # The device plugin's resourceList. A change reaches the nodes with no restart.
-# With no pool there is no device plugin.
+# With no pool and no policy there is no device plugin.
 #   - resourceName: sriov
 #     selectors: {pfNames: [ens1f0]}
 pools: []
 
+# Each makes VFs and a pool of them. The fields are those of a SriovNetworkNodePolicy's spec.
+#   - resourceName: dpdk
+#     nicSelector: {pfNames: ["ens1f0#4-7"]}
+#     numVfs: 8
+#     deviceType: vfio-pci
+policies: []
+
 # NetworkAttachmentDefinitions.
 #   - name: vlan100
 #     namespace: default      # the default
-#     pool: sriov             # one of the pools above, or any prefix/name
+#     pool: sriov             # one of the pools or policies above, or any prefix/name
 #     config: {cniVersion: 1.0.0, type: sriov, vlan: 100}
 networks: []
+
+# Adds the VFs that a pod's networks need to its resource requests. Needs Kubernetes 1.36, or a feature gate in 1.34 and 1.35.
+injector:
+  enabled: false
+  # Pods of any namespace may name these namespaces' networks. Those of `networks` count too.
+  sharedNamespaces: [default]
+
+metrics:
+  # Also serve the VFs' traffic, their pods and the CNI calls. `podMonitor` turns this on too.
+  enabled: false
+  # These two need the Prometheus Operator. A PodMonitor opens the port as `devicePlugin.exposeMetrics` does.
+  podMonitor: false
+  rules: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For those objects, such as the `release` label by which a Prometheus selects them.
+  labels: {}
 
 # Keys for the generated multus config, such as namespaceIsolation or logLevel.
 multus: {}

@@ -1,4 +1,4 @@
-# VFs that are bound to vfio-pci, which the Ansible role can do, for pods/dpdk.yaml.
+# VFs that are bound to vfio-pci, which a policy or the Ansible role can do, for pods/dpdk.yaml.
 # A Mellanox VF is not bound to vfio-pci: see dpdk-mellanox.yaml.
 pools:
   - resourceName: dpdk

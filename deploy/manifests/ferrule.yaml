@@ -193,6 +193,7 @@ spec:
             - "--kubelet-dir=/var/lib/kubelet"
             - "--device-plugins-dir=/var/lib/kubelet/device-plugins"
             - "--device-info-dir=/var/run/k8s.cni.cncf.io/devinfo/dp"
+            - --basic-metrics
           ports:
             - {name: metrics, containerPort: 9472}
           securityContext: {privileged: true, readOnlyRootFilesystem: true}

@@ -5,6 +5,7 @@
 //! `cli` reads the command line and runs one of `install`, `uninstall`, `doctor`, `status`,
 //! `validate` and `retry`. Those know nothing of each other, and share the other modules.
 
+mod all_nodes;
 mod cli;
 mod doctor;
 mod finding;

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use clap::ValueEnum;
 use ferrule_cni::printable;
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -24,4 +25,15 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
 pub(crate) fn print_json(value: &impl Serialize) -> io::Result<()> {
     let lines: Vec<_> = serde_json::to_string_pretty(value)?.lines().map(printable).collect();
     print(&lines.join("\n"))
+}
+
+/// Aligns the columns of lines whose cells have tabs between them.
+pub(crate) fn table(
+    header: &str,
+    lines: impl IntoIterator<Item = String>,
+) -> anyhow::Result<String> {
+    let mut table = TabWriter::new(Vec::new());
+    write!(table, "{header}")?;
+    lines.into_iter().try_for_each(|line| write!(table, "\n{line}"))?;
+    Ok(String::from_utf8(table.into_inner()?)?)
 }

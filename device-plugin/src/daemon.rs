@@ -4,25 +4,25 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use ferrule_cni::log::Log;
-use ferrule_http::{Reply, StatusCode};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::allocation::{Allocator, InfoFiles, RecentAllocations, SharedNodes, Specs};
-use crate::config::{ConfigFile, Pool};
+use crate::config::{Config, ConfigFile, Pool};
 use crate::device::Device;
 use crate::flags::Flags;
 use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
 use crate::log_once::LogOnce;
-use crate::metrics;
+use crate::metrics::{Metrics, Sources};
+use crate::monitoring;
 use crate::node::{Events, Node};
 use crate::plan::{Holders, Plan, Verdict, WaitReason, plan};
+use crate::provision::{Provisioner, Report};
 use crate::status::{PoolStatus, Status};
 
 /// Lets a burst of events, or a file that is being written, come to its end.
@@ -38,6 +38,9 @@ struct Daemon<'a> {
     flags: &'a Flags,
     log: &'a Log,
     file: ConfigFile,
+    provisioner: Provisioner,
+    /// The pools of the policies, and those of the file.
+    served: Config,
     events: Events,
     node: Node,
     plan: Plan,
@@ -63,10 +66,10 @@ pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
     );
     let mut daemon = Daemon::new(flags, log)?;
     if let Some(address) = flags.listen {
-        let listener = TcpListener::bind(address).await;
-        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-        let status = daemon.status.subscribe();
-        tokio::spawn(ferrule_http::serve(listener, move |path| respond(&status.borrow(), path)));
+        let kubelet = daemon.registrar.placement.dir.clone();
+        let open = || Sources::open(&flags.sysfs_root, kubelet, &flags.device_info_dir, log);
+        let sources = flags.serves_all_metrics().then(open).transpose()?;
+        monitoring::listen(address, Metrics { status: daemon.status.subscribe(), sources }).await?;
     }
     let outcome = tokio::select! {
         outcome = daemon.follow(&mut hangup) => outcome,
@@ -78,27 +81,12 @@ pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
     outcome
 }
 
-fn respond(status: &Status, path: &str) -> Reply {
-    let probe = |outcome| match outcome {
-        Ok(()) => Reply::text(StatusCode::OK, "ok\n"),
-        Err(reason) => Reply::text(StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
-    };
-    match path {
-        "/healthz" => probe(status.health()),
-        "/readyz" => probe(status.readiness()),
-        "/metrics" => match metrics::render(status) {
-            Ok(text) => Reply::text(StatusCode::OK, text).with_content_type(metrics::MEDIA_TYPE),
-            Err(error) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
-        },
-        _ => Reply::text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
-    }
-}
-
 impl<'a> Daemon<'a> {
     fn new(flags: &'a Flags, log: &'a Arc<Log>) -> Result<Self> {
         let placement = Placement::new(flags.kubelet_dirs(), flags.registration);
         // Before the config is read, so that no change to it is missed.
-        let events = Events::listen(&flags.config_file, &placement.dir, flags.rescan_seconds, log);
+        let inputs = flags.node_labels.iter().chain([&flags.config_file]).cloned().collect();
+        let events = Events::listen(inputs, &placement.dir, flags.rescan_seconds, log);
         let allocator = Arc::new(Allocator {
             sysfs_root: flags.sysfs_root.clone(),
             device_info_dir: flags.device_info_dir.clone(),
@@ -108,10 +96,17 @@ impl<'a> Daemon<'a> {
             log: log.clone(),
         });
         let files_changed = events.files_changed.clone();
+        let file = ConfigFile::load(&flags.config_file, &flags.resource_prefix, log)?;
+        ensure!(
+            !flags.fixed_pools || file.config.policies.is_empty(),
+            "with --fixed-pools an operator makes the VFs; remove that flag, or the policies"
+        );
         Ok(Self {
             flags,
             log,
-            file: ConfigFile::load(&flags.config_file, &flags.resource_prefix, log)?,
+            file,
+            provisioner: Provisioner::new(&flags.sysfs_root, flags.node_labels.as_deref()),
+            served: Config::default(),
             events,
             node: Node::new(&flags.sysfs_root, &flags.device_info_dir),
             plan: Plan::default(),
@@ -147,11 +142,12 @@ impl<'a> Daemon<'a> {
             }
             files_changed.mark_unchanged();
             self.events.renew_watches();
-            let reloaded = self.reload();
+            let reloaded = self.reload() | self.provisioner.reload_labels();
             // One scan answers every event so far.
             let asked = self.events.rescan.notified().now_or_never().is_some();
             // The file that changed may be the checkpoint.
-            let awaits_pods = !self.plan.waiting.is_empty() || !self.plan.kept.is_empty();
+            let Plan { waiting, kept, changing, .. } = &self.plan;
+            let awaits_pods = !waiting.is_empty() || !kept.is_empty() || !changing.is_empty();
             if reloaded || asked || awaits_pods || !only_files {
                 let next = self.reconcile().await;
                 due = failure.check(self.log, next).unwrap_or_else(|| Instant::now() + HOLDER_POLL);
@@ -178,6 +174,7 @@ impl<'a> Daemon<'a> {
     async fn reconcile(&mut self) -> Result<Instant> {
         let started = Instant::now();
         let config = &self.file.config;
+        self.provisioner.survey(config).await?;
         let mut devices = self.node.devices(config, self.log).await?;
         devices.retain(|device| self.fixed.as_ref().is_none_or(|ids| ids.contains(&device.id)));
         let poll_period = HOLDER_POLL.max(started.elapsed() * POLL_SHARE);
@@ -186,16 +183,20 @@ impl<'a> Daemon<'a> {
 
         // Nothing awaits from here until the listings are replaced, so no allocation comes between.
         self.registrar.allocator.recent.add_to(&mut holders);
-        let previous_pools = |device: &_| self.info_files.previous_pools(config, device);
-        let next = plan(config, &devices, &holders, &self.plan, &previous_pools);
+        let decision = self.provisioner.decide(config, &holders, &self.plan);
+        self.served = config.served(decision.pools.clone());
+        let previous_pools = |device: &_| self.info_files.previous_pools(&self.served, device);
+        let next =
+            plan(&self.served, &devices, &holders, &decision.changes, &self.plan, &previous_pools);
         let last = std::mem::replace(&mut self.plan, next);
         if self.flags.fixed_pools && self.fixed.is_none() {
             self.fixed = Some(
                 self.plan.assignments.keys().chain(self.plan.waiting.keys()).cloned().collect(),
             );
         }
-        self.write_files(&holders);
+        self.write_files(&holders, &decision.reports);
         let retired = self.publish(&self.held_resources(&devices, &holders));
+        self.provisioner.start(&decision, &self.events.rescan);
         let rescan = Duration::from_secs(self.flags.rescan_seconds.into());
         self.prompt_checkpoint(&holders, poll_period, rescan);
         self.log_changes(&last);
@@ -205,11 +206,15 @@ impl<'a> Daemon<'a> {
         let poll = |id| {
             if was_listed(id) && !self.plan.kept.contains(id) { WITHDRAWAL } else { poll_period }
         };
-        let waits = self.plan.unsettled().map(poll).chain(self.plan.damping_ends);
+        let waits =
+            self.plan.unsettled().map(poll).chain(self.plan.damping_ends).chain(decision.retry);
         let wait = waits.fold(rescan, Duration::min);
         let pools = self.pool_statuses();
-        self.status
-            .send_modify(|status| status.count_scan(pools, self.file.config.errors.len(), rescan));
+        self.status.send_modify(|status| {
+            status.count_scan(pools, self.file.config.errors.len(), rescan);
+            status.policies = decision.reports;
+            status.devices = if self.flags.serves_all_metrics() { devices } else { Vec::new() };
+        });
         Ok(Instant::now() + wait)
     }
 
@@ -228,12 +233,13 @@ impl<'a> Daemon<'a> {
         }
     }
 
-    fn write_files(&mut self, holders: &Holders) {
-        let info = self.info_files.sync(&self.file.config, &self.plan, holders);
+    fn write_files(&mut self, holders: &Holders, policies: &[Report]) {
+        let told = self.provisioner.tell(policies, &self.flags.device_info_dir, self.log);
+        let info = self.info_files.sync(&self.served, &self.plan, holders);
         let specs = self.specs.as_mut().map_or(Ok(()), |specs| {
             specs.sync(&self.plan, holders, SharedNodes::find(&self.flags.sysfs_root))
         });
-        self.unwritten.check(self.log, info.and(specs).and(self.node.save()));
+        self.unwritten.check(self.log, info.and(specs).and(told).and(self.node.save()));
     }
 
     /// Our resources, of this process or an earlier one, through which a pod may hold a device.
@@ -265,7 +271,7 @@ impl<'a> Daemon<'a> {
             announce(name, listing.len());
             self.endpoints.insert(name.into(), Endpoint::start(&self.registrar, name, listing));
         }
-        let is_over = |name: &str| self.file.config.pool(name).is_none() && !held.contains(name);
+        let is_over = |name: &str| self.served.pool(name).is_none() && !held.contains(name);
         let retired = self.endpoints.extract_if(.., |name, _| is_over(name));
         retired.map(|(_, endpoint)| endpoint).collect()
     }
@@ -284,7 +290,8 @@ impl<'a> Daemon<'a> {
                 (
                     _,
                     Some(
-                        now @ (Verdict::Healthy(_) | Verdict::Waiting(_, WaitReason::Withdrawing)),
+                        now @ (Verdict::Healthy(_)
+                        | Verdict::Waiting(_, WaitReason::Withdrawing | WaitReason::Changing)),
                     ),
                 ) => {
                     log.debug(format_args!("{id} {now}"));
@@ -312,6 +319,6 @@ impl<'a> Daemon<'a> {
             let served = self.endpoints.get(&name).map(|endpoint| endpoint.resource.clone());
             (name, PoolStatus { counts, served })
         };
-        self.plan.counts(&self.file.config).into_iter().map(with_endpoint).collect()
+        self.plan.counts(&self.served).into_iter().map(with_endpoint).collect()
     }
 }

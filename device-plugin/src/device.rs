@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ferrule_link::Link;
 use ferrule_pci::{Function, IommuGroup, PciAddress, Rdma, Subfunction, Vdpa};
 use serde::Deserialize;
 
@@ -119,6 +120,17 @@ impl Device {
 
     pub(crate) fn vdpa_type(&self) -> Option<VdpaType> {
         self.vdpa.as_ref()?.driver.as_ref()?.strip_suffix("_vdpa")?.parse().ok()
+    }
+}
+
+impl LinkType {
+    /// By a netdev's ARP hardware type.
+    pub(crate) fn of(hardware_type: u16) -> Option<Self> {
+        match hardware_type {
+            Link::ETHERNET => Some(Self::Ether),
+            Link::INFINIBAND => Some(Self::Infiniband),
+            _ => None,
+        }
     }
 }
 

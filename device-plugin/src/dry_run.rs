@@ -14,7 +14,8 @@ use crate::device::Device;
 use crate::flags::{Flags, Format};
 use crate::kubelet::read_holders;
 use crate::node::Node;
-use crate::plan::{Plan, PoolCounts, Verdict, plan};
+use crate::plan::{Plan, PoolCounts, Verdict, WaitReason, plan};
+use crate::provision::{self, Provisioner, State};
 
 const PCI_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/pci-names.txt"));
 
@@ -22,6 +23,7 @@ const PCI_NAMES: &str = include_str!(concat!(env!("OUT_DIR"), "/pci-names.txt"))
 struct Report<'a> {
     pools: Vec<PoolRow<'a>>,
     devices: Vec<DeviceRow<'a>>,
+    policies: &'a [provision::Report],
     errors: &'a [String],
     warnings: &'a [String],
 }
@@ -51,19 +53,25 @@ struct DeviceRow<'a> {
     reason: Option<String>,
 }
 
-/// Prints the report, then fails if a pool is bad, so that a pipeline can check a config.
+/// Prints the report, then fails if a pool or a policy is bad, so that a pipeline can check a config.
 pub(crate) async fn run(flags: &Flags, format: Format, log: &Log) -> Result<()> {
     let config = &ConfigFile::load(&flags.config_file, &flags.resource_prefix, log)?.config;
+    let mut provisioner = Provisioner::new(&flags.sysfs_root, flags.node_labels.as_deref());
+    provisioner.survey(config).await?;
     let devices = Node::new(&flags.sysfs_root, &flags.device_info_dir).devices(config, log).await?;
     let info_files = InfoFiles::open(&flags.device_info_dir)?;
-    let holders = read_holders(&flags.kubelet_dirs()[0], false).await;
-    let plan = plan(config, &devices, &holders, &Plan::default(), &|device| {
-        info_files.previous_pools(config, device)
+    let holders = read_holders(&flags.kubelet_dirs()[0], !config.policies.is_empty()).await;
+    let first = provisioner.decide(config, &holders, &Plan::default());
+    provisioner.rehearse(&first);
+    let decision = provisioner.decide(config, &holders, &Plan::default());
+    let served = &config.served(decision.pools);
+    let plan = plan(served, &devices, &holders, &decision.changes, &Plan::default(), &|device| {
+        info_files.previous_pools(served, device)
     });
 
     let names: HashMap<_, _> = PCI_NAMES.lines().filter_map(|line| line.split_once(' ')).collect();
-    let counts = plan.counts(config);
-    let pools = config.pools.iter().map(|pool| {
+    let counts = plan.counts(served);
+    let pools = served.pools.iter().map(|pool| {
         let PoolCounts { healthy, unhealthy, waiting } = counts[&pool.resource];
         PoolRow { resource: &pool.resource, healthy, unhealthy, waiting }
     });
@@ -71,8 +79,9 @@ pub(crate) async fn run(flags: &Flags, format: Format, log: &Log) -> Result<()> 
         pools: pools.collect(),
         devices: devices
             .iter()
-            .map(|device| DeviceRow::new(device, config, &plan, &names))
+            .map(|device| DeviceRow::new(device, served, &plan, &names))
             .collect(),
+        policies: &decision.reports,
         errors: &config.errors,
         warnings: &config.warnings,
     };
@@ -81,6 +90,11 @@ pub(crate) async fn run(flags: &Flags, format: Format, log: &Log) -> Result<()> 
         _ => {}
     }
     ensure!(config.errors.is_empty(), "not every pool in {} is valid", flags.config_file.display());
+    let has_failed = |report: &provision::Report| report.verdict.state == State::Failed;
+    ensure!(
+        !decision.reports.iter().any(has_failed),
+        "not every policy can be applied on this node"
+    );
     Ok(())
 }
 
@@ -100,6 +114,9 @@ impl<'a> DeviceRow<'a> {
             }
             Some(Verdict::Waiting(resource, reason)) => {
                 ("waiting", Some(resource), Some(reason.to_string()))
+            }
+            None if plan.changing.contains(&device.id) && !device.has_vfs => {
+                ("excluded", None, Some(WaitReason::Changing.to_string()))
             }
             None => ("excluded", None, Some(exclusion(config, device))),
         };
@@ -168,6 +185,16 @@ impl Report<'_> {
         writeln!(out, "\nPOOL\tHEALTHY\tUNHEALTHY\tWAITING")?;
         for PoolRow { resource, healthy, unhealthy, waiting } in &self.pools {
             writeln!(out, "{resource}\t{healthy}\t{unhealthy}\t{waiting}")?;
+        }
+        if !self.policies.is_empty() {
+            writeln!(out, "\nPOLICY\tPOOL\tPF\tSTATE\tDETAIL")?;
+        }
+        for report @ provision::Report { policy, resource, pf, verdict, .. } in self.policies {
+            let (pf, state, detail) =
+                (pf.as_deref().unwrap_or("-"), verdict.state, report.detail());
+            let fix =
+                if state == State::Failed { format!("; {}", verdict.fix) } else { String::new() };
+            writeln!(out, "{policy}\t{resource}\t{pf}\t{state}\t{detail}{fix}")?;
         }
         out.flush()
     }

@@ -24,7 +24,7 @@ const IGNORED_OPTIONS: [&str; 5] =
 #[derive(Debug, Parser)]
 #[command(name = "sriovdp", version, args_override_self = true)]
 pub(crate) struct Flags {
-    /// The pools; read again whenever it changes
+    /// The pools and policies; read again whenever it changes
     #[arg(long, value_name = "FILE", default_value = "/etc/pcidp/config.json")]
     pub config_file: PathBuf,
 
@@ -37,13 +37,21 @@ pub(crate) struct Flags {
     #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
     pub use_cdi: bool,
 
-    /// Print each device with its pool, or why it has none, and change nothing
+    /// Print each device with its pool, or why it has none, and what the policies would do; change nothing
     #[arg(long, value_name = "FORMAT", num_args = 0..=1, default_missing_value = "table")]
     pub dry_run: Option<Format>,
 
     /// Serve /healthz, /readyz and /metrics, for example on 127.0.0.1:9808
     #[arg(long, value_name = "ADDRESS", value_parser = listen_address)]
     pub listen: Option<SocketAddr>,
+
+    /// Leave out the metrics of the VFs' traffic, of pods and of CNI calls
+    #[arg(long)]
+    basic_metrics: bool,
+
+    /// A JSON object of this node's labels, for policies with a nodeSelector; read again whenever it changes
+    #[arg(long, value_name = "FILE")]
+    pub node_labels: Option<PathBuf>,
 
     /// The kubelet's root folder, as this process sees it
     #[arg(long, value_name = "DIR", default_value = KubeletDir::DEFAULT)]
@@ -114,6 +122,10 @@ impl Flags {
         [&self.kubelet_dir, &host_root].map(|root| {
             KubeletDir::new(root).with_device_plugins(self.device_plugins_dir.as_deref())
         })
+    }
+
+    pub(crate) fn serves_all_metrics(&self) -> bool {
+        self.listen.is_some() && !self.basic_metrics
     }
 
     pub(crate) fn open_log(&self) -> Log {

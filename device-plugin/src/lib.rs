@@ -9,12 +9,13 @@
 //! | Module | Job |
 //! |---|---|
 //! | `daemon`, `dry_run` | Wire the others together. Only they read the `flags` |
-//! | `metrics`, `status` | Answer probes and scrapes |
+//! | `monitoring`, `metrics`, `status` | Answer probes and scrapes |
 //! | `kubelet` | Keep each pool registered, and answer the kubelet's calls |
 //! | `allocation` | Give a container its variables, device nodes and files |
+//! | `provision` | Make the VFs that policies ask for, once no one has the present ones |
 //! | `plan` | Decide which pool offers which device |
 //! | `node` | Scan sysfs, and listen for changes |
-//! | `config` | Read the pools and their selectors |
+//! | `config` | Read the pools, their selectors and the policies |
 //! | `device` | Hold the facts about one device |
 
 mod allocation;
@@ -28,8 +29,10 @@ pub mod fuzz;
 mod kubelet;
 mod log_once;
 mod metrics;
+mod monitoring;
 mod node;
 mod plan;
+mod provision;
 #[cfg(test)]
 mod seeded;
 mod status;
@@ -41,6 +44,7 @@ use std::sync::Arc;
 
 pub use config::{Validated, migration_notes, validate_pools};
 use flags::Flags;
+pub use provision::{Unapplied, unapplied_policies};
 
 /// Runs `sriovdp` with these arguments, the first of which is the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::device::Device;
 use crate::kubelet::Resource;
 use crate::plan::PoolCounts;
+use crate::provision::Report;
 
 /// How late a scan may be. Making hundreds of VFs holds a driver's locks for minutes.
 const SCAN_GRACE: Duration = Duration::from_secs(300);
@@ -13,6 +15,9 @@ const SCAN_GRACE: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub(crate) struct Status {
     pub pools: BTreeMap<String, PoolStatus>,
+    pub policies: Vec<Report>,
+    /// Those of the last scan, if their traffic is served.
+    pub devices: Vec<Arc<Device>>,
     pub bad_pools: usize,
     pub scans: u64,
     pub reloads: u64,

@@ -152,7 +152,8 @@ impl Config {
         std::iter::once(first.clone()).chain(rest).collect()
     }
 
-    pub(crate) fn kubelet_dir(&self) -> KubeletDir {
+    /// The kubelet's folders.
+    pub fn kubelet_dir(&self) -> KubeletDir {
         let dir = self.kubelet_dir.as_ref().map_or_else(KubeletDir::default, KubeletDir::new);
         dir.with_device_plugins(self.device_plugins_dir.as_deref())
     }

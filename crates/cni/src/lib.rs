@@ -5,6 +5,7 @@
 
 mod args;
 mod attachment;
+pub mod calls;
 mod error;
 mod exec;
 pub mod files;

@@ -7,10 +7,12 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::str::FromStr;
+use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::calls::Ended;
 use crate::{
     AddResult, Args, Attachment, Code, Error, Invalid, NetworkName, ValidAttachment, Verb, Version,
 };
@@ -103,7 +105,9 @@ pub fn main<P: Plugin>(plugin: &P) -> ExitCode {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime =
             runtime.map_err(|error| Error::new(Code::IO, format_args!("cannot start: {error}")))?;
+        let start = Instant::now();
         let outcome = runtime.block_on(dispatch(plugin, env, io::stdin()));
+        runtime.block_on(count(env("CNI_COMMAND"), start, outcome.as_ref().err()));
         // A name lookup that outlived its deadline must not hold up the exit.
         runtime.shutdown_background();
         outcome
@@ -115,6 +119,19 @@ pub fn main<P: Plugin>(plugin: &P) -> ExitCode {
             Err(error) => (json!(error), ExitCode::FAILURE),
         };
     io::stdout().write_all(format!("{output}\n").as_bytes()).map_or(ExitCode::FAILURE, |()| code)
+}
+
+/// Tells the node's metrics of an ADD or a DEL.
+async fn count(verb: Option<OsString>, start: Instant, failure: Option<&Error>) {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let Some(verb) = verb.filter(|verb| verb == "ADD" || verb == "DEL") else { return };
+    let ended = Ended {
+        plugin: program.file_name().unwrap_or_default().display().to_string(),
+        verb: verb.display().to_string(),
+        code: failure.map(Error::code),
+        seconds: start.elapsed().as_secs_f64(),
+    };
+    let _ = ended.send().await;
 }
 
 /// Serves one call from the given variables and input, and returns what is to be printed.

@@ -49,6 +49,16 @@ impl Reply {
 ///
 /// `respond` runs on the caller's runtime, so a process whose thread is stuck fails its probes.
 pub async fn serve(listener: TcpListener, respond: impl Fn(&str) -> Reply + Send + Sync + 'static) {
+    serve_async(listener, move |path| ready(respond(path))).await;
+}
+
+/// The same for answers that take time. One that is not ready after five seconds is dropped.
+pub async fn serve_async<F>(
+    listener: TcpListener,
+    respond: impl Fn(&str) -> F + Send + Sync + 'static,
+) where
+    F: Future<Output = Reply> + Send + 'static,
+{
     let respond = Arc::new(respond);
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
@@ -65,9 +75,13 @@ pub async fn serve(listener: TcpListener, respond: impl Fn(&str) -> Reply + Send
     }
 }
 
-async fn answer(stream: TcpStream, respond: &impl Fn(&str) -> Reply) -> hyper::Result<()> {
+async fn answer<F: Future<Output = Reply>>(
+    stream: TcpStream,
+    respond: &impl Fn(&str) -> F,
+) -> hyper::Result<()> {
     let service = service_fn(|request: Request<_>| {
-        ready(Ok::<_, Infallible>(respond(request.uri().path()).0))
+        let reply = respond(request.uri().path());
+        async { Ok::<_, Infallible>(reply.await.0) }
     });
     http1::Builder::new()
         .keep_alive(false)

@@ -1,5 +1,6 @@
 //! One method for each request.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -159,6 +160,14 @@ impl Client {
     pub(crate) async fn create_event(&self, namespace: &str, event: &v1::Event) -> Result<()> {
         let api = Api::namespaced(self.kube.clone(), namespace);
         self.send(api.create(&PostParams::default(), event)).await.map(drop)
+    }
+
+    /// Reads a node's labels, from the server's cache.
+    pub async fn node_labels(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        let api: Api<DynamicObject> =
+            Api::all_with(self.kube.clone(), &ApiResource::erase::<v1::Node>(&()));
+        let node = self.send(api.get_metadata_with(name, &GetParams::any())).await?;
+        Ok(node.metadata.labels.unwrap_or_default())
     }
 
     /// Reads one key of a ConfigMap.

@@ -4,7 +4,6 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::devices::{Devices, add_devices};
 use crate::error::Error;
@@ -34,7 +33,7 @@ struct Stored {
 #[serde(rename_all = "PascalCase")]
 struct Data {
     pod_device_entries: Option<Vec<Entry>>,
-    registered_devices: Option<BTreeMap<String, IgnoredAny>>,
+    registered_devices: Option<BTreeMap<String, Option<Vec<String>>>>,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +49,11 @@ struct Entry {
 impl Checkpoint {
     /// Reads a checkpoint of at most 64 MiB.
     pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::read_with_offered(path).map(|(checkpoint, _)| checkpoint)
+    }
+
+    /// Also gives each resource's healthy devices, whether a pod has them or not.
+    pub fn read_with_offered(path: &Path) -> Result<(Self, Devices), Error> {
         let parse = |file: File| {
             if file.metadata()?.len() > MAX_BYTES {
                 let limit = "larger than the limit of 64 MiB";
@@ -62,15 +66,19 @@ impl Checkpoint {
             .map_err(|cause| Error::Checkpoint { path: path.into(), cause })
     }
 
-    fn parse(json: impl Read) -> io::Result<Self> {
+    fn parse(json: impl Read) -> io::Result<(Self, Devices)> {
         let Stored { data } = serde_json::from_reader(json)?;
-        let resources = data.registered_devices.unwrap_or_default().into_keys().collect();
-        let mut checkpoint = Self { resources, ..Self::default() };
+        let mut offered = Devices::new();
+        for (resource, ids) in data.registered_devices.unwrap_or_default() {
+            add_devices(&mut offered, resource, ids.unwrap_or_default());
+        }
+        let mut checkpoint =
+            Self { resources: offered.keys().cloned().collect(), ..Self::default() };
         for entry in data.pod_device_entries.unwrap_or_default() {
             let ids = entry.ids_by_numa_node.unwrap_or_default().into_values().flatten();
             add_devices(checkpoint.pods.entry(entry.pod).or_default(), entry.resource, ids);
         }
-        Ok(checkpoint)
+        Ok((checkpoint, offered))
     }
 }
 
@@ -85,7 +93,8 @@ mod tests {
 
     #[test]
     fn a_pods_containers_and_numa_nodes_are_merged() {
-        let checkpoint = Checkpoint::parse(SAMPLE.as_bytes()).unwrap();
+        let (checkpoint, offered) = Checkpoint::parse(SAMPLE.as_bytes()).unwrap();
+        assert_eq!(offered["a/b"], ["x", "y", "z"]);
         assert_eq!(checkpoint.pods["u"]["a/b"], ["x", "y"]);
         assert_eq!(Vec::from_iter(checkpoint.resources), ["a/b", "a/c"]);
     }
@@ -93,7 +102,7 @@ mod tests {
     #[test]
     fn a_node_with_no_pods_has_no_entries() {
         let json = r#"{"Data":{"PodDeviceEntries":null,"RegisteredDevices":{}},"Checksum":1}"#;
-        assert_eq!(Checkpoint::parse(json.as_bytes()).unwrap(), Checkpoint::default());
+        assert_eq!(Checkpoint::parse(json.as_bytes()).unwrap().0, Checkpoint::default());
     }
 
     #[test]

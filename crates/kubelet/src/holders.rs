@@ -71,10 +71,14 @@ impl PodResources {
 
     /// Every pod on the node, with or without devices.
     pub async fn list(&self) -> Result<Vec<PodDevices>, Error> {
-        self.call(|mut client| async move {
-            let pods = client.list(ListRequest {}).await?.into_inner().pods;
-            Ok(pods.into_iter().map(PodDevices::from).collect())
-        })
+        Ok(self.list_containers().await?.into_iter().map(PodDevices::from).collect())
+    }
+
+    /// The same as the kubelet gives it, which tells each container's devices apart.
+    pub async fn list_containers(&self) -> Result<Vec<Pod>, Error> {
+        self.call(
+            |mut client| async move { Ok(client.list(ListRequest {}).await?.into_inner().pods) },
+        )
         .await
     }
 

@@ -32,6 +32,7 @@ mod error;
 pub mod fuzz;
 mod ifinfo;
 mod link;
+mod module;
 mod monitor;
 mod neighbour;
 mod netns;
@@ -41,6 +42,7 @@ mod socket;
 pub mod stand_in;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod transport;
 mod tuning;
 mod uevent;
@@ -50,10 +52,11 @@ mod wire;
 
 pub use address::Address;
 pub use attributes::Attributes;
-pub use devlink::running_firmware;
+pub use devlink::{is_switchdev, running_firmware, set_switchdev};
 pub use driver::DriverInfo;
 pub use error::{Error, Result};
 pub use link::{Link, LinkChange};
+pub use module::request_module;
 pub use monitor::{Event, Events, Monitor, Topic};
 pub use netns::{Netns, NetnsId};
 pub use route::Route;

@@ -59,7 +59,7 @@ impl Netlink {
     }
 
     /// Sends a request that changes something, and waits for its acknowledgement.
-    pub(crate) fn change(&self, request: RouteNetlinkMessage, flags: u16) -> Result<()> {
+    pub(crate) fn change(&self, request: impl NetlinkSerializable, flags: u16) -> Result<()> {
         self.exchange(request, flags | NLM_F_ACK, |_| ())
     }
 

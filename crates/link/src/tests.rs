@@ -315,7 +315,9 @@ fn devlink_is_asked_under_the_id_that_its_name_resolves_to() {
             &[attribute(1, b"pci\0"), attribute(2, b"0000:3b:00.0\0")],
         ),
     ];
-    let asked = play(&replies, |netlink| crate::devlink::device_info(netlink, "0000:3b:00.0"));
+    let asked = play(&replies, |netlink| {
+        crate::devlink::get(netlink, crate::devlink::DEVLINK_CMD_INFO_GET, "0000:3b:00.0")
+    });
     assert_eq!(asked, (driver, requests.concat()));
 }
 

@@ -68,6 +68,12 @@ impl Function {
         probed.and(Err(refused))
     }
 
+    /// Hands the function to the driver that the kernel would choose for it, if that is loaded.
+    pub fn bind_default(&self) -> Result<(), Error> {
+        self.unbind()?;
+        self.probe("\n")
+    }
+
     fn probe(&self, driver: &str) -> Result<(), Error> {
         self.write("driver_override", driver)?;
         let path = self.sysfs.root().join("bus/pci/drivers_probe");

@@ -218,6 +218,13 @@ impl Function {
         Ok(self.number("sriov_totalvfs")?.unwrap_or(0))
     }
 
+    /// The counters that a vendor's own driver keeps for a PF's VF, by name. The kernel's keep none here.
+    pub fn vf_counters(&self, index: u32) -> Result<Vec<(String, u64)>, Error> {
+        let dir = self.path().join(format!("sriov/{index}/stats"));
+        let read = |name: String| Some((text(&dir.join(&name)).ok()??.parse().ok()?, name));
+        Ok(entries(&dir)?.into_iter().filter_map(read).map(|(count, name)| (name, count)).collect())
+    }
+
     /// The NUMA node, if the firmware names one.
     pub fn numa_node(&self) -> Result<Option<u32>, Error> {
         Ok(self.number::<i32>("numa_node")?.and_then(|node| node.try_into().ok()))

@@ -61,6 +61,11 @@ readinessProbe:
 {{ .Values.hostPaths.devicePlugins | default "/var/lib/kubelet/device-plugins" | clean }}
 {{- end }}
 
+{{/* Not empty if a policy has a nodeSelector. Only then are the nodes' labels read. */}}
+{{- define "ferrule.needsLabels" -}}
+{{- range .Values.policies }}{{ if .nodeSelector }}true{{ end }}{{ end }}
+{{- end }}
+
 {{- define "ferrule.multusConfig" -}}
 {{- $paths := .Values.hostPaths }}
 {{- $config := dict "cniDir" $paths.multusState "binDir" $paths.cniBin "kubeletDir" $paths.kubelet }}

@@ -7,8 +7,11 @@
 {{- if and $paths.primaryConf (ne (clean $paths.primaryConf) (clean $paths.cniConf)) }}
 {{- $_ := set $installer "primary-conf" $paths.primaryConf }}
 {{- end }}
+{{- $hasPools := or .Values.pools .Values.policies }}
+{{- $needsLabels := include "ferrule.needsLabels" . }}
+{{- $metrics := .Values.metrics | default dict }}
 {{- $plugin := dict }}
-{{- if .Values.pools }}
+{{- if $hasPools }}
 {{- $_ := set $plugin "device-info" $paths.deviceInfo }}
 {{- $_ := set $plugin "device-plugins" (include "ferrule.devicePlugins" .) }}
 {{- range list "plugins_registry" "pod-resources" }}
@@ -55,6 +58,9 @@ spec:
             {{- if $hostPID }}
             - --retry-dels
             {{- end }}
+            {{- if $needsLabels }}
+            - --node-labels=/run/ferrule/labels.json
+            {{- end }}
             {{- with .Values.installer.apiServer }}
             - {{ include "ferrule.text" (printf "--api-server=%s" .) }}
             {{- end }}
@@ -73,24 +79,33 @@ spec:
           {{- include "ferrule.probes" .Values.installer.port | nindent 10 }}
           volumeMounts:
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
-            {{- if .Values.pools }}
+            {{- if $hasPools }}
             # For `ferrule doctor`.
             - {name: pools, mountPath: /etc/pcidp, readOnly: true}
+            {{- end }}
+            {{- if $needsLabels }}
+            - {name: labels, mountPath: /run/ferrule}
             {{- end }}
             {{- range $name, $path := $installer }}
             - {name: {{ $name }}, mountPath: {{ $path | quote }}}
             {{- end }}
-        {{- if .Values.pools }}
+        {{- if $hasPools }}
         {{- with .Values.devicePlugin }}
         - name: device-plugin
           {{- include "ferrule.image" $ | nindent 10 }}
           command: [/usr/bin/sriovdp]
           args:
-            - --listen={{ ternary "0.0.0.0" "127.0.0.1" .exposeMetrics }}:{{ .port }}
+            - --listen={{ ternary "0.0.0.0" "127.0.0.1" (not (empty (or .exposeMetrics $metrics.podMonitor))) }}:{{ .port }}
             - --resource-prefix={{ .resourcePrefix }}
             - {{ include "ferrule.text" (printf "--kubelet-dir=%s" $paths.kubelet) }}
             - {{ include "ferrule.text" (printf "--device-plugins-dir=%s" (include "ferrule.devicePlugins" $)) }}
             - {{ include "ferrule.text" (printf "--device-info-dir=%s" $paths.deviceInfo) }}
+            {{- if not (or $metrics.enabled $metrics.podMonitor) }}
+            - --basic-metrics
+            {{- end }}
+            {{- if $needsLabels }}
+            - --node-labels=/run/ferrule/labels.json
+            {{- end }}
             {{- if .useCdi }}
             - --use-cdi
             - {{ include "ferrule.text" (printf "--cdi-dir=%s" $paths.cdi) }}
@@ -102,6 +117,9 @@ spec:
           {{- include "ferrule.probes" .port | nindent 10 }}
           volumeMounts:
             - {name: pools, mountPath: /etc/pcidp, readOnly: true}
+            {{- if $needsLabels }}
+            - {name: labels, mountPath: /run/ferrule, readOnly: true}
+            {{- end }}
             {{- range $name, $path := $plugin }}
             - {name: {{ $name }}, mountPath: {{ $path | quote }}}
             {{- end }}
@@ -120,7 +138,11 @@ spec:
         - name: {{ $name }}
           hostPath: {path: {{ $path | quote }}, type: {{ ternary "Directory" "DirectoryOrCreate" $theirs }}}
         {{- end }}
-        {{- if .Values.pools }}
+        {{- if $hasPools }}
         - name: pools
           configMap: {name: ferrule-pools}
+        {{- end }}
+        {{- if $needsLabels }}
+        - name: labels
+          emptyDir: {}
         {{- end }}

@@ -1,8 +1,9 @@
 {{- $resources := dict }}
-{{- range .Values.pools }}
+{{- range concat (.Values.pools | default list) (.Values.policies | default list) }}
 {{- $prefix := .resourcePrefix | default $.Values.devicePlugin.resourcePrefix }}
+{{- $resource := printf "%s/%s" $prefix .resourceName }}
 {{- /* Two pools of one name leave it standing for neither. */}}
-{{- $_ := set $resources .resourceName (ternary "" (printf "%s/%s" $prefix .resourceName) (hasKey $resources .resourceName)) }}
+{{- $_ := set $resources .resourceName (ternary $resource "" (eq $resource (dig .resourceName $resource $resources))) }}
 {{- end }}
 {{- range $network := .Values.networks }}
 {{- range .config.plugins | default (list .config) }}

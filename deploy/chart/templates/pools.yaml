@@ -1,4 +1,8 @@
-{{- with .Values.pools -}}
+{{- $config := dict }}
+{{- range $key, $list := dict "resourceList" .Values.pools "policies" .Values.policies }}
+{{- if $list }}{{ $_ := set $config $key $list }}{{ end }}
+{{- end }}
+{{- with $config -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,5 +11,5 @@ metadata:
   labels: {{- include "ferrule.labels" (dict "root" $ "name" "ferrule") | nindent 4 }}
 data:
   config.json: |
-    {{- dict "resourceList" . | toPrettyJson | nindent 4 }}
+    {{- toPrettyJson . | nindent 4 }}
 {{- end }}

@@ -26,6 +26,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- if include "ferrule.needsLabels" . }}
+  # For the policies' nodeSelector.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  {{- end }}
   {{- if .Values.legacyNetworks }}
   - apiGroups: [kubernetes.com]
     resources: [networks]

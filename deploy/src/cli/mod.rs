@@ -23,6 +23,8 @@ use crate::validate::Validate;
 /// Run it as root on the node, or in the node's pod:
 ///
 ///   kubectl -n kube-system exec POD -- ferrule doctor
+///
+/// From a workstation, `status` and `doctor` take --all-nodes.
 #[derive(Parser)]
 #[command(name = "ferrule", version, verbatim_doc_comment)]
 struct Cli {
@@ -63,7 +65,7 @@ pub(crate) async fn run(arguments: &[OsString]) -> Result<ExitCode> {
         return entrypoint.run(arguments).await.map(|()| ExitCode::SUCCESS);
     }
     match Cli::parse_from(arguments).command {
-        Command::Status(status) => status.run()?,
+        Command::Status(status) => return status.run().await,
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Validate(validate) => return validate.run(),
         Command::RetryDels(retry) => return retry.run().await,

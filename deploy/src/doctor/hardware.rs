@@ -1,6 +1,9 @@
-//! The IOMMU, the VFs and their drivers.
+//! The IOMMU, the VFs, their drivers, and the policies that make them.
+
+use std::path::Path;
 
 use anyhow::Result;
+use ferrule_device_plugin::{Unapplied, unapplied_policies};
 use ferrule_pci::{Function, Sysfs};
 
 use super::report::{Finding, Findings};
@@ -42,8 +45,7 @@ pub(super) fn vfs(sysfs: &Sysfs) -> Findings {
         let fix = "if the node has such a card, load its driver and turn SR-IOV on in the firmware";
         Finding::warning("no port offers SR-IOV", fix)
     } else {
-        let fix =
-            "set ferrule_pfs in the Ansible role, or write a count to the port's sriov_numvfs";
+        let fix = "add a policy to the chart's values, or write a count to the port's sriov_numvfs";
         Finding::warning(format!("no VF is enabled on {}", idle.join(", ")), fix)
     }])
 }
@@ -60,6 +62,14 @@ pub(super) fn drivers(sysfs: &Sysfs) -> Findings {
         }
     }
     Ok(findings)
+}
+
+pub(super) fn policies(device_info_dir: &Path) -> Findings {
+    let finding = |Unapplied { has_failed, message, fix, .. }| match has_failed {
+        true => Finding::problem(message, fix),
+        false => Finding::warning(message, fix),
+    };
+    Ok(unapplied_policies(device_info_dir)?.into_iter().map(finding).collect())
 }
 
 /// The VFs of network cards.

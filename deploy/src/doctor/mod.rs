@@ -24,6 +24,7 @@ use self::leaks::Stores;
 use self::networks::MAX_FINDINGS_EACH;
 use self::pods::Pods;
 use self::report::Report;
+use crate::all_nodes::AllNodes;
 use crate::mistakes;
 use crate::node::paths::NODE_NAME;
 use crate::node::{Node, NodeArgs};
@@ -39,12 +40,12 @@ pub(crate) struct Doctor {
     #[arg(long, conflicts_with = "migrate")]
     repair: bool,
     /// Instead, list each config that would mean something else than it does to the Go programs
-    #[arg(long)]
+    #[arg(long, conflicts_with = "all_nodes")]
     migrate: bool,
     /// The device plugin's config [default: the chart's, or with --migrate the ConfigMap kube-system/sriovdp-config]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "all_nodes")]
     pools: Option<PathBuf>,
-    /// Read the cluster with this credential instead of multus's
+    /// Read the cluster with this credential instead of multus's; with --all-nodes, the kubeconfig for kubectl
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// This node's name in Kubernetes [default: as the installer noted it, else the host name]
@@ -54,11 +55,20 @@ pub(crate) struct Doctor {
     #[arg(short, long, default_value = "table")]
     output: Format,
     #[command(flatten)]
+    cluster: AllNodes,
+    #[command(flatten)]
     node: NodeArgs,
 }
 
 impl Doctor {
     pub(crate) async fn run(self) -> Result<ExitCode> {
+        if self.cluster.is_asked() && !self.migrate {
+            let command: &[_] = if self.repair { &["doctor", "--repair"] } else { &["doctor"] };
+            let report =
+                Report::of_nodes(self.cluster.ask(self.kubeconfig.as_deref(), command).await?);
+            report.print(self.output)?;
+            return Ok(report.exit_code());
+        }
         // Before the pod's own files go out of sight.
         let mounted = files::read(Path::new(POOLS), ferrule_json::MAX_BYTES).ok().flatten();
         let node = self.node.open()?;
@@ -91,6 +101,7 @@ async fn check(
     if let Some(config) = pools {
         report.add("pools", Ok(mistakes::of_pools(&config, "intel.com").0));
     }
+    report.add("policies", hardware::policies(&node.sriov.device_info_dir));
     report.add("config", config::order(node));
     report.add("disk", Ok(config::disk(node)));
 

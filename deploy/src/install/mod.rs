@@ -4,6 +4,7 @@ mod chain;
 mod changes;
 mod credentials;
 mod installer;
+mod labels;
 mod notes;
 mod retries;
 mod state;
@@ -49,6 +50,9 @@ pub(crate) struct Install {
     /// Finish the DELs that failed. In a pod, this needs hostPID and FERRULE_ENTER_HOST=true
     #[arg(long)]
     retry_dels: bool,
+    /// Keep this node's labels in this file, for the device plugin's policies
+    #[arg(long, value_name = "FILE", requires = "node_name")]
+    node_labels: Option<PathBuf>,
     #[command(flatten)]
     credentials: Credentials,
     #[command(flatten)]
@@ -77,6 +81,9 @@ impl Install {
         let mut settings = self.multus_config;
         if ferrule_json::get(&settings, "kubeconfig").is_none() {
             settings.insert("kubeconfig".into(), kubeconfig.to_string_lossy().into());
+        }
+        if let Some((name, file)) = self.node_name.zip(self.node_labels) {
+            tokio::spawn(labels::follow(name, kubeconfig, file));
         }
         if self.retry_dels {
             tokio::spawn(retries::watch(

@@ -20,6 +20,13 @@ pub(super) fn read(path: &Path, inventory: &mut Inventory) {
     }
 }
 
+/// The chart's values have that key too, but are not JSON or have others.
+fn is_only_policies(document: &Value, text: &str) -> bool {
+    let lone =
+        document.as_object().filter(|keys| keys.len() == 1 && text.trim_start().starts_with('{'));
+    lone.is_some_and(|keys| ferrule_json::get(keys, "policies").is_some())
+}
+
 fn read_documents(path: &Path, at: &Place, inventory: &mut Inventory) -> Result<()> {
     let bytes = ferrule_files::read(path, MAX_BYTES)?;
     let text = ferrule_files::strict_text(&bytes)?;
@@ -29,7 +36,9 @@ fn read_documents(path: &Path, at: &Place, inventory: &mut Inventory) -> Result<
     };
     // The programs read these two as JSON, which is stricter.
     match yaml.as_deref() {
-        Ok([only]) if has(only, "resourceList") => inventory.add_pools(at, &bytes),
+        Ok([only]) if has(only, "resourceList") || is_only_policies(only, &text) => {
+            inventory.add_pools(at, &bytes)
+        }
         Ok([only]) if !has(only, "kind") && (has(only, "type") || has(only, "plugins")) => {
             let network = Network::from_json(&ferrule_json::parse(&bytes)?)?;
             inventory.report(at, mistakes::of_network(&network, true));

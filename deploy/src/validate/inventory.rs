@@ -48,6 +48,8 @@ pub(super) struct Inventory {
     pub prefix: String,
     /// Those of the pools.
     pub resources: Vec<String>,
+    /// The chart adds the requests that a pod lacks.
+    pub injects: bool,
     /// By `namespace/name`.
     pub definitions: BTreeMap<String, Definition>,
     pub pods: Vec<Pod>,

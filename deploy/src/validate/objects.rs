@@ -35,9 +35,7 @@ pub(super) fn read(object: &Value, file: &Place, inventory: &mut Inventory) {
         }
         "ConfigMap" => {
             for (key, text) in object["data"].as_object().into_iter().flatten() {
-                if let Some(text) =
-                    text.as_str().filter(|text| text.to_lowercase().contains("\"resourcelist\""))
-                {
+                if let Some(text) = text.as_str().filter(|text| is_pool_config(text)) {
                     inventory.add_pools(&at.within(key), text.as_bytes());
                 }
             }
@@ -51,6 +49,12 @@ pub(super) fn read(object: &Value, file: &Place, inventory: &mut Inventory) {
         }
         _ => read_workload(object, at, &namespace, inventory),
     }
+}
+
+fn is_pool_config(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.contains("\"resourcelist\"")
+        || text.contains("\"policies\"") && text.contains("\"resourcename\"")
 }
 
 fn read_workload(object: &Value, at: Place, namespace: &str, inventory: &mut Inventory) {

@@ -29,7 +29,8 @@ pub(super) fn read(values: &Value, at: &Place, inventory: &mut Inventory) -> boo
         |key| Finding::problem(format!("the chart has no value {key:?}"), "see its values.yaml");
     inventory.report(at, unknown_keys(values, &schema).into_iter().map(unknown_key));
     inventory.report(&at.within("multus"), mistakes::of_multus(&values["multus"]));
-    let resources = read_pools(values, &at.within("pools"), inventory);
+    inventory.injects |= values["injector"]["enabled"] == true;
+    let resources = read_pools(values, at, inventory);
     for (index, entry) in values["networks"].as_array().into_iter().flatten().enumerate() {
         read_network(entry, at.within(format_args!("networks[{index}]")), &resources, inventory);
     }
@@ -49,16 +50,26 @@ fn unknown_keys(values: &Value, schema: &Value) -> Vec<String> {
 
 /// Gives each pool's `prefix/name`, also if the pool is wrong.
 fn read_pools(values: &Value, at: &Place, inventory: &mut Inventory) -> Vec<String> {
-    let Some(pools) = values["pools"].as_array().filter(|pools| !pools.is_empty()) else {
+    let [pools, policies] =
+        ["pools", "policies"].map(|key| values[key].as_array().map_or(&[][..], Vec::as_slice));
+    if pools.is_empty() && policies.is_empty() {
         return Vec::new();
-    };
+    }
     let prefix = values["devicePlugin"]["resourcePrefix"].as_str().unwrap_or("intel.com");
-    let (findings, _) =
-        mistakes::of_pools(json!({"resourceList": pools}).to_string().as_bytes(), prefix);
-    let in_our_words =
-        |it: Finding| Finding { message: it.message.replace("resourceList[", "pools["), ..it };
-    inventory.report(at, findings.into_iter().map(in_our_words));
-    inventory.report(at, pools.iter().flat_map(unquoted_ids));
+    let config = json!({"resourceList": pools, "policies": policies});
+    for finding in mistakes::of_pools(config.to_string().as_bytes(), prefix).0 {
+        let key = if finding.message.contains("policies[") { "policies" } else { "pools" };
+        let message = finding.message.replace("resourceList", "pools");
+        inventory.report(&at.within(key), [Finding { message, ..finding }]);
+    }
+    let selectors = pools.iter().flat_map(|pool| listed(&pool["selectors"]));
+    inventory.report(
+        &at.within("pools"),
+        selectors.flat_map(|it| unquoted_ids(it, &["vendors", "devices", "pKeys"])),
+    );
+    let nics =
+        policies.iter().flat_map(|it| unquoted_ids(&it["nicSelector"], &["vendor", "deviceID"]));
+    inventory.report(&at.within("policies"), nics);
     let resource = |pool: &Value| {
         Some(format!(
             "{}/{}",
@@ -66,19 +77,22 @@ fn read_pools(values: &Value, at: &Place, inventory: &mut Inventory) -> Vec<Stri
             pool["resourceName"].as_str()?
         ))
     };
-    let resources: Vec<_> = pools.iter().filter_map(resource).collect();
+    let mut resources: Vec<_> = policies.iter().filter_map(resource).collect();
+    // Several policies may fill one pool.
+    resources.sort();
+    resources.dedup();
+    resources.extend(pools.iter().filter_map(resource));
     inventory.resources.extend(resources.clone());
     resources
 }
 
+fn listed(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 /// YAML turns `0x154c` into 5452, which is then read as another ID.
-fn unquoted_ids(pool: &Value) -> Vec<Finding> {
-    fn listed(value: &Value) -> &[Value] {
-        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-    }
-    let lists = listed(&pool["selectors"])
-        .iter()
-        .flat_map(|it| ["vendors", "devices", "pKeys"].map(|key| (key, &it[key])));
+fn unquoted_ids(selector: &Value, keys: &[&str]) -> Vec<Finding> {
+    let lists = keys.iter().map(|&key| (key, &selector[key]));
     let numbers = lists
         .flat_map(|(key, ids)| listed(ids).iter().filter_map(move |id| Some((key, id.as_u64()?))));
     let finding = |(key, id)| {

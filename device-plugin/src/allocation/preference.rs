@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ferrule_pci::PciAddress;
 
-use crate::config::Policy;
+use crate::config::AllocationPolicy;
 use crate::plan::{Assignment, Listing};
 
 #[derive(Debug, Clone, Copy)]
@@ -53,7 +53,7 @@ pub(crate) fn prefer(
 
 /// Chooses `size` of the candidates, the required ones among them. Where the policy leaves a
 /// choice, they share a NUMA node; where the kubelet insists on one, it offers no others.
-fn choose<'a>(policy: Policy, candidates: &[Candidate<'a>], size: usize) -> Vec<&'a str> {
+fn choose<'a>(policy: AllocationPolicy, candidates: &[Candidate<'a>], size: usize) -> Vec<&'a str> {
     let mut chosen = Vec::new();
     let mut ports = BTreeMap::<PciAddress, Port>::new();
     for candidate in candidates {
@@ -78,13 +78,13 @@ fn choose<'a>(policy: Policy, candidates: &[Candidate<'a>], size: usize) -> Vec<
     chosen
 }
 
-fn next_port(policy: Policy, ports: &[Port], wanted: usize) -> Option<usize> {
+fn next_port(policy: AllocationPolicy, ports: &[Port], wanted: usize) -> Option<usize> {
     // For each NUMA node: whether it is new to this container, and how much of the request it could meet.
     let mut nodes = BTreeMap::new();
     for port in ports {
         let (is_new, supply) = nodes.entry(port.numa_node).or_insert((true, 0));
         *is_new &= port.chosen == 0;
-        let most = if policy == Policy::Spread { 1 } else { usize::MAX };
+        let most = if policy == AllocationPolicy::Spread { 1 } else { usize::MAX };
         *supply = wanted.min(*supply + port.free.len().min(most));
     }
     let locality = |port: &Port| {
@@ -93,10 +93,10 @@ fn next_port(policy: Policy, ports: &[Port], wanted: usize) -> Option<usize> {
     };
     let open = ports.iter().enumerate().filter(|(_, port)| !port.free.is_empty());
     let best = match policy {
-        Policy::Spread => {
+        AllocationPolicy::Spread => {
             open.min_by_key(|(_, port)| (port.chosen, locality(port), Reverse(port.free.len())))
         }
-        Policy::Pack => open.min_by_key(|(_, port)| {
+        AllocationPolicy::Pack => open.min_by_key(|(_, port)| {
             let shortfall = wanted.saturating_sub(port.free.len());
             (port.chosen == 0, locality(port), shortfall, port.free.len())
         }),
@@ -114,7 +114,7 @@ mod tests {
     use super::*;
 
     /// An id's first letter is its PF. PFs from `x` on are on NUMA node 1; a `!` makes it required.
-    fn pick(policy: Policy, ids: &str, size: usize) -> String {
+    fn pick(policy: AllocationPolicy, ids: &str, size: usize) -> String {
         let candidate = |id| {
             let pf = str::as_bytes(id)[0];
             Candidate {
@@ -129,18 +129,18 @@ mod tests {
 
     #[test]
     fn spread_takes_different_pfs_on_one_numa_node_if_it_can() {
-        assert_eq!(pick(Policy::Spread, "a1 a0 a2 b0", 2), "a0 b0");
-        assert_eq!(pick(Policy::Spread, "a0 a1 a2 x0 y0", 2), "x0 y0");
-        assert_eq!(pick(Policy::Spread, "a0 a1 x0", 2), "a0 x0");
-        assert_eq!(pick(Policy::Spread, "a0 a1! b0 x0 x1", 2), "a1! b0");
-        assert_eq!(pick(Policy::Spread, "a0 b0 b1", 1), "b0");
+        assert_eq!(pick(AllocationPolicy::Spread, "a1 a0 a2 b0", 2), "a0 b0");
+        assert_eq!(pick(AllocationPolicy::Spread, "a0 a1 a2 x0 y0", 2), "x0 y0");
+        assert_eq!(pick(AllocationPolicy::Spread, "a0 a1 x0", 2), "a0 x0");
+        assert_eq!(pick(AllocationPolicy::Spread, "a0 a1! b0 x0 x1", 2), "a1! b0");
+        assert_eq!(pick(AllocationPolicy::Spread, "a0 b0 b1", 1), "b0");
     }
 
     #[test]
     fn pack_takes_the_fullest_pf_that_will_do() {
-        assert_eq!(pick(Policy::Pack, "a0 a1 a2 b0 b1 c0", 2), "b0 b1");
-        assert_eq!(pick(Policy::Pack, "a0 a1! a2 b0", 2), "a1! a0");
-        assert_eq!(pick(Policy::Pack, "a0 a1 a2 x0 x1 y0 y1", 4), "x0 x1 y0 y1");
+        assert_eq!(pick(AllocationPolicy::Pack, "a0 a1 a2 b0 b1 c0", 2), "b0 b1");
+        assert_eq!(pick(AllocationPolicy::Pack, "a0 a1! a2 b0", 2), "a1! a0");
+        assert_eq!(pick(AllocationPolicy::Pack, "a0 a1 a2 x0 x1 y0 y1", 4), "x0 x1 y0 y1");
     }
 
     proptest! {
@@ -156,12 +156,12 @@ mod tests {
             let required = ids.matches('!').count();
             let size = required + optional;
             let pfs = |ids: &str| ids.matches(char::is_alphabetic).collect::<BTreeSet<_>>().len();
-            for policy in [Policy::Pack, Policy::Spread] {
+            for policy in [AllocationPolicy::Pack, AllocationPolicy::Spread] {
                 let picked = pick(policy, &ids, size);
                 let distinct: BTreeSet<_> = picked.split_whitespace().collect();
                 prop_assert_eq!(distinct.len(), size.min(12));
                 prop_assert_eq!(picked.matches('!').count(), required);
-                if policy == Policy::Spread && required == 0 {
+                if policy == AllocationPolicy::Spread && required == 0 {
                     prop_assert_eq!(pfs(&picked), size.min(pfs(&ids)));
                 }
             }

@@ -22,14 +22,14 @@ const MAX_NAME: usize = 63;
 
 pub(crate) type Pairs = BTreeMap<String, String>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pool {
     /// `prefix/name`. Both halves are safe in a file name.
     pub resource: String,
     pub kind: Kind,
     pub selectors: Vec<Selector>,
     pub exclude_topology: bool,
-    pub policy: Option<Policy>,
+    pub policy: Option<AllocationPolicy>,
     /// Set if health follows the PF's carrier: how long a change must last to count.
     pub carrier_damping: Option<Duration>,
     pub ignore_busy: bool,
@@ -39,7 +39,7 @@ pub(crate) struct Pool {
 
 /// How to choose among a pool's free devices.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Policy {
+pub(crate) enum AllocationPolicy {
     /// As few PFs as can be, and the fullest that will do, which keeps others whole.
     Pack,
     /// As many PFs as can be, so that the legs of a bond fail apart.
@@ -60,7 +60,7 @@ struct Written {
     exclude_topology: bool,
     additional_info: Option<BTreeMap<String, Pairs>>,
     #[serde(deserialize_with = "ferrule_json::empty_as_none")]
-    allocation_policy: Option<Policy>,
+    allocation_policy: Option<AllocationPolicy>,
     require_carrier: bool,
     carrier_damping_seconds: Option<u16>,
     ignore_busy: bool,
@@ -148,6 +148,10 @@ impl Pool {
         })
     }
 
+    pub(crate) fn with_selectors(&self, selectors: Vec<Selector>) -> Self {
+        Self { selectors, ..self.clone() }
+    }
+
     /// The first selector that takes the device.
     pub(crate) fn select(&self, device: &Device, standing: Standing) -> Option<&Selector> {
         let takes = |selector: &&Selector| selector.rejection(device, standing).is_none();
@@ -167,7 +171,7 @@ impl Pool {
     }
 }
 
-impl FromStr for Policy {
+impl FromStr for AllocationPolicy {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

@@ -26,7 +26,7 @@ pub(super) const LISTS: [&str; 11] = [
     "auxTypes",
 ];
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Selector {
     vendors: Vec<HexId>,
@@ -46,7 +46,7 @@ pub(crate) struct Selector {
     need_vhost_net: bool,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum AuxType {
     Sf,
@@ -143,6 +143,16 @@ impl Selector {
             *text = text.trim().to_owned();
         }
         Ok(selector)
+    }
+
+    /// Takes these VFs of a PF.
+    pub(crate) fn of_vfs(pf: PciAddress, indexes: &BTreeSet<u32>, grants: Grants) -> Self {
+        Self {
+            root_devices: vec![Slice::of(pf, indexes)],
+            is_rdma: grants.rdma,
+            need_vhost_net: grants.vhost_net,
+            ..Self::default()
+        }
     }
 
     fn foreign_key(&self, kind: Kind) -> Option<&'static str> {

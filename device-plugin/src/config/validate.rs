@@ -1,6 +1,6 @@
 //! A config by itself, with no node to run it on.
 
-use super::document::Config;
+use super::document::{Config, place};
 
 /// What the plugin would make of a config. Each message starts with its place.
 #[derive(Debug, Default)]
@@ -17,8 +17,21 @@ pub struct Validated {
 /// Reads a pool config as the plugin does at its start.
 pub fn validate_pools(config: &[u8], default_prefix: &str) -> Validated {
     match Config::parse(config, default_prefix, &Config::default()) {
-        Ok(Config { pools, errors, warnings }) => {
-            let resources = pools.iter().map(|pool| pool.resource.clone()).collect();
+        Ok(Config { pools, policies, mut errors, warnings, .. }) => {
+            let mut resources: Vec<_> = pools.iter().map(|pool| pool.resource.clone()).collect();
+            for (at, policy) in policies.iter().enumerate() {
+                let resource = &policy.pool.resource;
+                if let Some(rival) = policies[..at].iter().find(|it| it.always_overlaps(policy)) {
+                    errors.push(format!(
+                        "{} is withheld: its VFs overlap those of policies[{}], which has the same priority",
+                        place("policies", policy.index, Some(resource)),
+                        rival.index
+                    ));
+                }
+                if !resources.contains(resource) {
+                    resources.push(resource.clone());
+                }
+            }
             Validated { resources, errors, warnings }
         }
         Err(error) => Validated { errors: vec![format!("{error:#}")], ..Validated::default() },

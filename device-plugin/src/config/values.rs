@@ -1,5 +1,6 @@
 //! The small languages inside a selector's strings.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -12,6 +13,14 @@ use crate::text::excerpt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct HexId(pub u16);
+
+impl FromStr for HexId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into()
+    }
+}
 
 impl TryFrom<String> for HexId {
     type Error = String;
@@ -26,13 +35,22 @@ impl TryFrom<String> for HexId {
 }
 
 /// A PF and some or all of its functions: `eth0`, or `eth0#0,2-7`.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct Slice<T> {
     pub pf: T,
     indexes: Option<Vec<RangeInclusive<u32>>>,
 }
 
 impl<T> Slice<T> {
+    pub(super) fn of(pf: T, indexes: &BTreeSet<u32>) -> Self {
+        Self { pf, indexes: Some(indexes.iter().map(|&index| index..=index).collect()) }
+    }
+
+    /// The highest index that it names.
+    pub(super) fn last(&self) -> Option<u32> {
+        self.indexes.iter().flatten().map(|range| *range.end()).max()
+    }
+
     pub(super) fn has(&self, index: Option<u32>) -> bool {
         let Some(ranges) = &self.indexes else { return true };
         index.is_some_and(|index| ranges.iter().any(|range| range.contains(&index)))

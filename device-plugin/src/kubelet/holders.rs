@@ -3,9 +3,10 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use ferrule_kubelet::pod_resources::Pod;
 use ferrule_kubelet::{Checkpoint, Devices, Error, KubeletDir, PodResources};
 
-use crate::plan::{Certainty, Holders};
+use crate::plan::{Certainty, Holder, Holders};
 
 /// Changes wait for this call, and the checkpoint stands in for it.
 const LIST_DEADLINE: Duration = Duration::from_millis(500);
@@ -21,7 +22,7 @@ pub(crate) async fn read_holders(kubelet: &KubeletDir, thorough: bool) -> Holder
     let mut checkpoint = read_checkpoint();
     let (mut listed, checkpoint_only) = (None, !socket.exists());
     if (thorough || checkpoint.is_err()) && !checkpoint_only {
-        listed = PodResources::new(socket, LIST_DEADLINE).list().await.ok();
+        listed = PodResources::new(socket, LIST_DEADLINE).list_containers().await.ok();
         checkpoint = read_checkpoint();
     }
 
@@ -38,12 +39,29 @@ pub(crate) async fn read_holders(kubelet: &KubeletDir, thorough: bool) -> Holder
     let mut holders = Holders::new(certainty, checkpoint_only);
     let recorded = checkpoint.unwrap_or_default().pods;
     if let Some(pods) = listed {
-        pods.iter().for_each(|pod| add_pod(&mut holders, &pod.devices));
+        pods.iter().for_each(|pod| add_containers(&mut holders, pod));
         let ids = recorded.values().flat_map(Devices::values).flatten();
         holders.doubtful = ids.filter(|id| holders.of(id).is_empty()).cloned().collect();
     }
     recorded.values().for_each(|devices| add_pod(&mut holders, devices));
     holders
+}
+
+fn add_containers(holders: &mut Holders, pod: &Pod) {
+    for container in &pod.containers {
+        for (held, id) in
+            container.devices.iter().flat_map(|it| it.ids.iter().map(move |id| (it, id)))
+        {
+            holders.add(id, &held.resource_name);
+            holders.containers.push(Holder {
+                id: id.clone(),
+                resource: held.resource_name.clone(),
+                namespace: pod.namespace.clone(),
+                pod: pod.name.clone(),
+                container: container.name.clone(),
+            });
+        }
+    }
 }
 
 fn add_pod(holders: &mut Holders, devices: &Devices) {

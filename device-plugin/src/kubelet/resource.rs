@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use ferrule_kubelet::device_plugin::{Device, DeviceList, HEALTHY, NumaNode, Topology, UNHEALTHY};
 use tokio::sync::watch;
 
-use crate::plan::{Assignment, Listing};
+use crate::plan::{Assignment, Holders, Listing};
 
 /// One resource, as its gRPC calls and its metrics see it.
 pub(crate) struct Resource {
@@ -33,6 +33,12 @@ impl Resource {
 
     pub(crate) fn is_watched(&self) -> bool {
         *self.streams.borrow() > 0
+    }
+
+    /// How many devices the kubelet could give to a pod now.
+    pub(crate) fn count_free(&self, holders: &Holders) -> usize {
+        let is_free = |id: &String| holders.of(id).is_empty() || holders.doubtful.contains(id);
+        self.listing.borrow().iter().filter(|(id, it)| it.fault.is_none() && is_free(id)).count()
     }
 
     /// Replaces the listing, and says whether the kubelet will hear of it.

@@ -23,14 +23,15 @@ pub(crate) struct Events {
     /// Marks a change beside the config or in the kubelet's folders.
     pub files_changed: watch::Sender<()>,
     watches: Option<Watches>,
-    config_file: PathBuf,
+    /// The config, and the node's labels.
+    inputs: Vec<PathBuf>,
     kubelet: KubeletDir,
 }
 
 impl Events {
     /// Subscribes before it returns, so that nothing is missed that happens after the first scan.
     pub(crate) fn listen(
-        config_file: &Path,
+        inputs: Vec<PathBuf>,
         kubelet: &KubeletDir,
         rescan_seconds: u32,
         log: &Arc<Log>,
@@ -52,8 +53,8 @@ impl Events {
                 ));
             }));
         }
-        let (config_file, kubelet) = (config_file.into(), kubelet.clone());
-        let mut events = Self { rescan, files_changed, watches, config_file, kubelet };
+        let kubelet = kubelet.clone();
+        let mut events = Self { rescan, files_changed, watches, inputs, kubelet };
         events.renew_watches();
         events
     }
@@ -62,12 +63,13 @@ impl Events {
     /// kubelet makes its folders when it first starts. What is missing is left for the next call.
     pub(crate) fn renew_watches(&mut self) {
         let Some(watches) = &mut self.watches else { return };
-        let config = &self.config_file;
-        let target = config.canonicalize().unwrap_or_else(|_| config.clone());
         let folder = |file: &Path| Path::new(".").join(file.parent().unwrap_or(file));
-        let (registry, plugins) = (self.kubelet.plugins_registry(), self.kubelet.device_plugins());
-        // The file itself too, since a bind mount of it reports nothing to its folder.
-        for path in [folder(config), folder(&target), target, registry, plugins] {
+        let inputs = self.inputs.iter().flat_map(|file| {
+            let target = file.canonicalize().unwrap_or_else(|_| file.clone());
+            // The file itself too, since a bind mount of it reports nothing to its folder.
+            [folder(file), folder(&target), target]
+        });
+        for path in inputs.chain([self.kubelet.plugins_registry(), self.kubelet.device_plugins()]) {
             let entries = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE;
             let _ = watches.add(path, entries | WatchMask::CLOSE_WRITE);
         }

@@ -17,7 +17,7 @@ use ferrule_cni::log::Log;
 use ferrule_host::DefaultRoutes;
 use ferrule_link::Netlink;
 use ferrule_pci::Sysfs;
-pub(crate) use scan::current_wiring;
+pub(crate) use scan::{NETWORK_CLASS, current_usage, current_wiring};
 
 use crate::config::Config;
 use crate::device::{Device, Kind};

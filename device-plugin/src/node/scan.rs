@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ferrule_host::{DefaultRoutes, DeviceUse, Uplinks};
-use ferrule_link::Link;
 use ferrule_pci::{
     Classes, Error, Function, PciAddress, Subfunction, Sysfs, Vdpa, is_userspace_driver,
     is_vfio_driver,
@@ -12,7 +11,7 @@ use ferrule_pci::{
 
 use crate::device::{Device, Fact, Kind, LinkType, Port, Usage, Wiring};
 
-const NETWORK_CLASS: u8 = 0x02;
+pub(crate) const NETWORK_CLASS: u8 = 0x02;
 const ACCELERATOR_CLASS: u8 = 0x12;
 
 pub(super) struct Scan {
@@ -125,7 +124,7 @@ impl Scanner<'_> {
         let classes = subfunction.as_ref().map_or(function.classes(), Subfunction::classes);
         let wiring = read_wiring(function, classes)?;
         let found = DeviceUse::of(wiring.driver.as_deref(), classes.netdevs()?);
-        let (netdevs, usage) = (found.netdevs(), self.usage(function, &wiring, &found)?);
+        let (netdevs, usage) = (found.netdevs(), usage(self.sysfs, function, &wiring, &found)?);
         let own_type = netdevs.first().and_then(|name| self.link_type(name));
         let link_type = match own_type.or_else(|| port.as_ref()?.link_type) {
             Some(link_type) => Fact::Is(link_type),
@@ -157,39 +156,40 @@ impl Scanner<'_> {
         })
     }
 
-    /// The uses that count against a device. Having no netdev is none: accelerators and vDPA
-    /// devices never have one.
-    fn usage(
-        &self,
-        function: &Function,
-        wiring: &Wiring,
-        found: &DeviceUse,
-    ) -> Result<Usage, Error> {
-        Ok(match found {
-            DeviceUse::OnHost { netdevs } => {
-                let mut uppers = Vec::new();
-                for name in netdevs {
-                    uppers.extend(self.sysfs.netdev(name).uppers()?);
-                }
-                uppers.pop().map_or(Usage::Idle, Usage::Under)
-            }
-            DeviceUse::InNamespace { .. } => Usage::InNamespace,
-            DeviceUse::Userspace { .. } if wiring.vfio.is_some() && function.is_enabled()? => {
-                Usage::OpenThroughVfio
-            }
-            DeviceUse::Userspace { .. } | DeviceUse::NoNetdev { .. } | DeviceUse::Unbound => {
-                Usage::Idle
-            }
-        })
-    }
-
     fn link_type(&self, netdev: &str) -> Option<LinkType> {
-        match self.sysfs.netdev(netdev).hardware_type()? {
-            Link::ETHERNET => Some(LinkType::Ether),
-            Link::INFINIBAND => Some(LinkType::Infiniband),
-            _ => None,
-        }
+        LinkType::of(self.sysfs.netdev(netdev).hardware_type()?)
     }
+}
+
+/// The uses that count against a device. Having no netdev is none: accelerators and vDPA
+/// devices never have one.
+fn usage(
+    sysfs: &Sysfs,
+    function: &Function,
+    wiring: &Wiring,
+    found: &DeviceUse,
+) -> Result<Usage, Error> {
+    Ok(match found {
+        DeviceUse::OnHost { netdevs } => {
+            let mut uppers = Vec::new();
+            for name in netdevs {
+                uppers.extend(sysfs.netdev(name).uppers()?);
+            }
+            uppers.pop().map_or(Usage::Idle, Usage::Under)
+        }
+        DeviceUse::InNamespace { .. } => Usage::InNamespace,
+        DeviceUse::Userspace { .. } if wiring.vfio.is_some() && function.is_enabled()? => {
+            Usage::OpenThroughVfio
+        }
+        DeviceUse::Userspace { .. } | DeviceUse::NoNetdev { .. } | DeviceUse::Unbound => {
+            Usage::Idle
+        }
+    })
+}
+
+/// A function's use at this moment.
+pub(crate) fn current_usage(sysfs: &Sysfs, function: &Function) -> Result<Usage, Error> {
+    usage(sysfs, function, &read_wiring(function, function.classes())?, &DeviceUse::read(function)?)
 }
 
 /// The device's wiring at this moment, which may no longer be that of its scan.

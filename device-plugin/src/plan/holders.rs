@@ -8,8 +8,20 @@ pub(crate) struct Holders {
     pub certainty: Certainty,
     /// Devices that the checkpoint gives to a pod, but pod-resources does not.
     pub doubtful: HashSet<String>,
+    /// What pod-resources lists, if it was asked.
+    pub containers: Vec<Holder>,
     /// There is no pod-resources socket, so a holder may be a deleted pod.
     pub checkpoint_only: bool,
+}
+
+/// One device of one container.
+#[derive(Debug)]
+pub(crate) struct Holder {
+    pub id: String,
+    pub resource: String,
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -36,6 +48,23 @@ impl Holders {
     /// The resources through which pods hold the device.
     pub(crate) fn of(&self, id: &str) -> &[String] {
         self.resources.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// Who holds the device or may do so, in words.
+    pub(crate) fn describe(&self, id: &str) -> Option<String> {
+        let named = self.containers.iter().find(|holder| holder.id == id);
+        match (named, self.of(id).first(), &self.certainty) {
+            (Some(Holder { namespace, pod, .. }), ..) => Some(format!("pod {namespace}/{pod}")),
+            (_, Some(resource), _) => Some(format!("a pod that has it through {resource}")),
+            (.., Certainty::Unknown(cause)) => Some(format!("the kubelet's records ({cause})")),
+            _ => None,
+        }
+    }
+
+    /// The devices that live pods hold through a resource.
+    pub(crate) fn count(&self, resource: &str) -> usize {
+        let held = self.resources.iter().filter(|(id, _)| !self.doubtful.contains(*id));
+        held.filter(|(_, resources)| resources.iter().any(|it| it == resource)).count()
     }
 
     /// Whether a pod holds the device, or that cannot be ruled out.

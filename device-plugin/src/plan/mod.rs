@@ -5,6 +5,7 @@
 //! pools. A device therefore changes pool in steps: one plan withdraws it, and a later one offers
 //! it anew once no pod is known to hold it.
 
+mod changes;
 mod holders;
 #[cfg(test)]
 mod tests;
@@ -14,10 +15,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use holders::{Certainty, Holders};
+pub(crate) use changes::Changes;
+pub(crate) use holders::{Certainty, Holder, Holders};
 
 use crate::config::{Config, Grants, Pool, Standing};
-use crate::device::{Carrier, Device, Usage};
+use crate::device::{Carrier, Device, Kind, Usage};
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
@@ -27,6 +29,8 @@ pub(crate) struct Plan {
     pub waiting: BTreeMap<String, (Arc<Pool>, WaitReason)>,
     /// The devices that their pool lists only because a pod holds them.
     pub kept: BTreeSet<String>,
+    /// The devices that a policy is to change, whether a pool selects them or not.
+    pub changing: BTreeSet<String>,
     /// How soon a change of carrier will have lasted long enough to count.
     pub damping_ends: Option<Duration>,
 }
@@ -63,6 +67,7 @@ pub(crate) enum Fault {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum WaitReason {
     Withdrawing,
+    Changing,
     HeldThrough(String),
     /// The same, on the word of the checkpoint alone.
     RecordedThrough(String),
@@ -77,11 +82,17 @@ pub(crate) fn plan<'a>(
     config: &'a Config,
     devices: &[Arc<Device>],
     holders: &Holders,
+    changes: &Changes,
     last: &Plan,
     previous_pools: PreviousPools,
 ) -> Plan {
-    let mut plan = Plan::default();
+    let mut plan = Plan { kept: changes.drifted.clone(), ..Plan::default() };
     for device in devices {
+        let is_changing = changes.withdraws(device);
+        plan.changing.extend(is_changing.then(|| device.id.clone()));
+        if device.kind == Kind::Net && changes.parents.contains(&device.address()) {
+            continue;
+        }
         let assignment = last.assignments.get(&device.id);
         let former = match assignment {
             Some(assignment) => vec![assignment.pool.resource.clone()],
@@ -104,6 +115,7 @@ pub(crate) fn plan<'a>(
 
         let listed = assignment.filter(|assignment| assignment.listed);
         let reason = match listed {
+            _ if is_changing => Some(WaitReason::Changing),
             Some(assignment) if assignment.pool.resource == pool.resource => None,
             Some(_) => Some(WaitReason::Withdrawing),
             None => wait_reason(pool, device, holders, &former),
@@ -210,7 +222,7 @@ impl Plan {
     pub(crate) fn unsettled(&self) -> impl Iterator<Item = &String> {
         let withdrawn =
             self.assignments.iter().filter(|(_, assignment)| !assignment.listed).map(|(id, _)| id);
-        withdrawn.chain(self.waiting.keys()).chain(&self.kept)
+        withdrawn.chain(self.waiting.keys()).chain(&self.kept).chain(&self.changing)
     }
 
     /// The devices that the kubelet is told of.
@@ -296,6 +308,7 @@ impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Withdrawing => f.write_str("it is leaving its former pool"),
+            Self::Changing => f.write_str("a policy is to change it"),
             Self::HeldThrough(resource) => write!(f, "a pod holds it through {resource}"),
             Self::RecordedThrough(resource) => write!(
                 f,

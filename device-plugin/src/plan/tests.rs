@@ -51,9 +51,10 @@ impl Planner {
     /// Plans, and says what became of the first VF.
     fn step(&mut self) -> String {
         let devices: Vec<_> = self.devices.iter().cloned().map(Arc::new).collect();
-        self.plan = plan(&self.config, &devices, &self.holders, &self.plan, &|_| {
-            self.previous_pools.clone()
-        });
+        self.plan =
+            plan(&self.config, &devices, &self.holders, &Changes::default(), &self.plan, &|_| {
+                self.previous_pools.clone()
+            });
         self.plan.verdict(VF0).map_or("is in no pool".into(), |verdict| verdict.to_string())
     }
 

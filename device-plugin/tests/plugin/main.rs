@@ -2,6 +2,8 @@
 
 mod hardware;
 mod lifecycle;
+mod metrics;
+mod policies;
 mod released;
 mod rig;
 mod scale;

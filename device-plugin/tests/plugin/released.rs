@@ -61,7 +61,7 @@ async fn the_metrics_keep_their_names_types_and_labels() {
         lines.sort();
         lines
     });
-    assert_eq!(found, released);
+    assert_eq!(released.iter().find(|line| !found.contains(line)), None);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bond;
 mod doctor;
+mod injector;
 mod matrix;
 mod mistakes;
 mod peers;

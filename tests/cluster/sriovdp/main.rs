@@ -4,6 +4,7 @@ mod containers;
 mod following;
 mod matrix;
 mod peers;
+mod policies;
 mod slow;
 mod uplink;
 

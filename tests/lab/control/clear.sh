@@ -9,9 +9,9 @@ kubectl delete configmaps "${now[@]}" \
     --field-selector metadata.name!=kube-root-ca.crt,metadata.name!=extension-apiserver-authentication,metadata.name!=kube-apiserver-legacy-service-account-token-tracking
 kubectl delete serviceaccounts --field-selector metadata.name!=default "${now[@]}"
 kubectl delete clusterroles,clusterrolebindings --selector '!kubernetes.io/bootstrapping'
-# Kubernetes 1.29 has neither.
-! kubectl get --raw /apis/admissionregistration.k8s.io/v1 | grep -c validatingadmissionpolicies >/dev/null ||
-    kubectl delete validatingadmissionpolicybindings,validatingadmissionpolicies --all
+# Kubernetes 1.29 has none of these.
+policies=$(kubectl api-resources --api-group admissionregistration.k8s.io --output name | sed -n /admissionpolic/p | paste -sd,)
+[ -z "$policies" ] || kubectl delete "$policies" --all
 for kind in $(kubectl get customresourcedefinitions --output jsonpath='{.items[*].metadata.name}'); do
     kubectl delete "$kind" --all "${now[@]}"
 done

@@ -13,7 +13,11 @@ daemon() {
 daemon etcd --data-dir /run/lab/etcd --unsafe-no-fsync --log-level warn \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 \
     --listen-peer-urls http://127.0.0.1:2380
-daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address 192.0.2.1 --secure-port 443 \
+gates=()
+if [[ $(kube-apiserver --version) =~ v1\.3[45]\. ]]; then
+    gates=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
+fi
+daemon kube-apiserver "${gates[@]}" --etcd-servers http://127.0.0.1:2379 --advertise-address 192.0.2.1 --secure-port 443 \
     --service-cluster-ip-range 10.96.0.0/24 --allow-privileged --authorization-mode Node,RBAC \
     --tls-cert-file "$pki/server.crt" --tls-private-key-file "$pki/server.key" --token-auth-file "$pki/tokens.csv" \
     --service-account-issuer https://kubernetes.default.svc --service-account-extend-token-expiration=false \

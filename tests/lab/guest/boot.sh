@@ -17,7 +17,7 @@ cp --update /lab/lab /opt/lab/lab
 # The lab takes a silent console for a hung node.
 echo "loading the drivers"
 modprobe virtio_net
-if [ -e /etc/lab-no-vfs ]; then power_cards bare; else power_cards vfs; fi
+if [ -e /etc/lab-no-vfs ] || [ -e /lab/scratch/no-vfs ]; then power_cards bare; else power_cards vfs; fi
 card_state >/run/lab/cards
 echo "starting the network"
 bash /lab/guest/network.sh

@@ -3,7 +3,7 @@
 
 # Loads the drivers; udev names the PFs pf0 and pf1. With "vfs", gives each its seven VFs, pfNv0 to pfNv6.
 power_cards() {
-    local pf vf count
+    local pf count
     modprobe --all igb igbvf
     for count in /sys/bus/pci/drivers/igb/0000:*/sriov_numvfs; do
         [ "$1" != vfs ] || echo 7 >"$count"
@@ -12,11 +12,16 @@ power_cards() {
     for pf in 0 1; do
         echo "link set pf$pf addrgenmode none"
         echo "link set pf$pf up"
-        # On igb the PF's MAC entry is the VF's receive filter, and a VF fills it in when it first
-        # comes up. With that done here, the state of an unused VF is the state of a returned one.
-        for vf in {0..6}; do
-            [ "$1" != vfs ] || printf 'link set pf%sv%s %s\n' $pf "$vf" up $pf "$vf" down
-        done
+    done | ip -batch -
+    [ "$1" != vfs ] || exercise_vfs
+}
+
+# On igb the PF's MAC entry is the VF's receive filter, and a VF fills it in when it first comes up.
+# With that done here, the state of an unused VF is the state of a returned one.
+exercise_vfs() {
+    local vf
+    for vf in /sys/class/net/pf?v?; do
+        printf 'link set %s %s\n' "${vf##*/}" up "${vf##*/}" down
     done | ip -batch -
 }
 

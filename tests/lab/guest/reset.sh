@@ -21,6 +21,7 @@ cp /lab/guest/10-flannel.conflist /etc/cni/net.d/
 bash /lab/guest/binaries.sh
 
 # Reloading the drivers takes seconds, so it is done only when a test left a trace on the cards.
+[ -e /lab/scratch/no-vfs ] || grep -q ^pf0v0 /run/lab/cards || : >/run/lab/cards
 if [ "$(card_state)" != "$(</run/lab/cards)" ]; then
     for count in /sys/bus/pci/drivers/igb/0000:*/sriov_numvfs; do echo 0 >"$count"; done
     for override in /sys/bus/pci/devices/*/driver_override; do echo >"$override"; done

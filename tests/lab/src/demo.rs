@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::host::{Host, quote};
 use crate::kubernetes::{IMAGE, pod};
 use crate::lab::Lab;
-use crate::layout::checkout;
+use crate::layout::{binaries, checkout};
 use crate::node::Node;
 use crate::step::{self, awaiting};
 
@@ -50,6 +50,7 @@ make lab-down",
 pub(crate) fn run() {
     let narrator = Narrator(Instant::now());
     let lab = install(&narrator);
+    lab.on_each_node(|node| drop(node.sh(". /lab/guest/cards.sh; udevadm settle; exercise_vfs")));
     let before: Vec<_> = lab.nodes().iter().map(vf_state).collect();
 
     narrator.step("Starting one pod on each node; each asks for a VF");
@@ -62,9 +63,10 @@ pub(crate) fn run() {
         inspect(&lab, pod, node, status);
     }
 
+    let ferrule = quote(&binaries().join("ferrule").to_string_lossy());
     show(
-        "ferrule status, on one node",
-        &lab.kubectl("-n kube-system exec ds/ferrule -- ferrule status"),
+        "ferrule status --all-nodes",
+        &lab.control().sh(&format!("{ferrule} status --all-nodes --timeout 600")),
     );
 
     narrator.step("Pinging from pod to pod");
@@ -90,15 +92,19 @@ pub(crate) fn run() {
 fn install(narrator: &Narrator) -> Lab {
     narrator
         .step("Booting the control plane and two nodes, each with two emulated Intel 82576 ports");
-    let lab = Lab::cluster(2);
+    let lab = Lab::bare_cluster(2);
     show("kubectl get nodes", &lab.kubectl("get nodes"));
+    for node in lab.nodes() {
+        let vfs = node.sh("find /sys/class/net -name 'pf?v?' | wc -l");
+        println!("  {} has {vfs} VFs", node.name());
+    }
 
-    narrator.step("Installing Ferrule by its Helm chart: one pool, and one network for all nodes");
+    narrator.step("Installing Ferrule by its Helm chart: a policy that makes VFs, and a network");
     load_image(lab.nodes());
     let install = format!(
         "helm install ferrule {} --namespace kube-system --values {} --wait --timeout 1h",
         in_checkout("deploy/chart"),
-        in_checkout("deploy/examples/kernel-vf.yaml"),
+        in_checkout("deploy/examples/policies.yaml"),
     );
     awaiting("Ferrule's pods to be ready", || lab.control().sh(&install));
     for node in lab.nodes() {

@@ -45,7 +45,28 @@ impl Lab {
 
     /// The control plane and one or two ready nodes, with flannel as their only network.
     pub fn cluster(size: usize) -> Self {
-        let mut lab = Self::take_turn();
+        Self::take_turn().with_nodes(size)
+    }
+
+    /// The same, but the nodes' ports have no VFs, also after a reboot.
+    pub fn bare_cluster(size: usize) -> Self {
+        let lab = Self::take_turn();
+        fs::write(layout::share().join("scratch/no-vfs"), "")
+            .expect("the lab's folder is writable");
+        let lab = lab.with_nodes(size);
+        // A node may have been up already.
+        lab.on_each_node(|node| {
+            drop(
+                node.sh(
+                    "for count in /sys/class/net/pf?/device/sriov_numvfs; do echo 0 >$count; done",
+                ),
+            )
+        });
+        lab
+    }
+
+    fn with_nodes(self, size: usize) -> Self {
+        let mut lab = self;
         let all = Node::all();
         let (members, others) = all.split_at(size);
         lab.nodes = members.to_vec();

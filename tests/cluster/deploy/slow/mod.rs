@@ -5,6 +5,7 @@ mod bond;
 mod chart;
 pub(crate) mod image_swap;
 mod manifests;
+mod policies;
 mod reboot;
 mod rolling;
 mod token;

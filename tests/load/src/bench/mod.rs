@@ -5,6 +5,7 @@ mod doctor;
 mod lease;
 mod multus;
 mod programs;
+mod scrape;
 mod sriov;
 mod sriovdp;
 mod table;
@@ -30,6 +31,8 @@ pub(crate) enum Work {
     Doctor,
     /// Natively
     Lease,
+    /// Natively, on 256 modelled VFs
+    Scrape,
     /// In a guest
     Sriov,
     /// In a guest
@@ -55,7 +58,7 @@ impl Work {
         let word = |path: &Path| quote(&path.to_string_lossy());
         let load = binaries().join("load");
         let (lab, host, command) = match self {
-            Self::Multus | Self::Doctor | Self::Lease => {
+            Self::Multus | Self::Doctor | Self::Lease | Self::Scrape => {
                 let lab = Lab::api();
                 lab.admit_multus();
                 let ours = word(&binaries());
@@ -96,6 +99,7 @@ impl Work {
             Self::Multus => multus::measure(programs, &mut table),
             Self::Doctor => doctor::measure(programs, &mut table),
             Self::Lease => lease::measure(programs, &mut table),
+            Self::Scrape => scrape::measure(programs, &mut table),
             Self::Sriov => sriov::measure(programs, &mut table),
             Self::Sriovdp => sriovdp::measure(programs, &mut table),
         }?;
