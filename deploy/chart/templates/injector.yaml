@@ -42,9 +42,8 @@ spec:
     # Of the JSON form: each entry's own keys that have a string, as in `"name": "a"`.
     - name: entries
       expression: >-
-        variables.texts.filter(text, text.matches(r'[\[{"]')).map(text,
-          text.findAll(r'{{ $object }}').map(entry,
-            entry.substring(1).findAll(r'{{ $string }}(?:\s*:\s*{{ $string }})?|{{ $object }}'))).flatten()
+        variables.texts.filter(text, text.matches(r'[\[{"]')).join().findAll(r'{{ $object }}').map(entry,
+          entry.substring(1).findAll(r'{{ $string }}(?:\s*:\s*{{ $string }})?|{{ $object }}'))
     - name: isParsed
       expression: >-
         variables.texts.all(text, !text.matches(r'[\[{"]') ||
@@ -52,11 +51,11 @@ spec:
     # Each mention of a network, as namespace/name.
     - name: mentions
       expression: >-
-        (variables.texts.filter(text, !text.matches(r'[\[{"]')).map(text, text.split(",")).flatten().map(item,
-          ([""] + item.split("@")[0].split("/").map(part, part.trim())).reverse()) +
-        variables.entries.map(pairs, ["name", "namespace"].map(key,
+        (variables.texts.filter(text, !text.matches(r'[\[{"]')).join(",").split(",").map(item,
+          ((item.contains("/") ? "" : "/") + item.split("@")[0]).split("/").map(part, part.trim())) +
+        variables.entries.map(pairs, ["namespace", "name"].map(key,
           pairs.filter(pair, pair.matches('(?i)^"' + key + r'"\s*:')).last().orValue('"":""').split('"')[3].trim()))
-        ).map(parts, (parts[1] == "" ? request.namespace : parts[1]) + "/" + parts[0])
+        ).map(parts, (parts[0] == "" ? request.namespace : parts[0]) + "/" + parts[1])
     - name: network
       expression: params.metadata.namespace + "/" + params.metadata.name
     - name: resource
@@ -66,9 +65,9 @@ spec:
     # Each is namespace/name=resource.
     - name: notes
       expression: >-
-        (string(object.metadata.annotations[?"ferrule/network-resources"].orValue("")).split(",").filter(note,
+        string(object.metadata.annotations[?"ferrule/network-resources"].orValue("")).split(",").filter(note,
           note.split("=")[0] != variables.network && note.split("=")[0] in variables.mentions) +
-        [variables.network + "=" + variables.resource]).sort()
+        [variables.network + "=" + variables.resource]
     # What each container has of the resource.
     - name: amounts
       expression: >-
@@ -89,14 +88,14 @@ spec:
         expression: >-
           !variables.applies ? [] :
           [JSONPatch{op: "add", path: "/metadata/annotations/ferrule~1network-resources", value: variables.notes.join(",")}] +
-          ["limits", "requests"].filter(kind, variables.missing > 0).map(kind,
-            [JSONPatch{op: "add", path: "/spec/containers/" + string(variables.chosen) + "/resources/" + kind, value: {}}].filter(patch,
-              !(kind in dyn(object.spec.containers[variables.chosen].resources))) +
-            [JSONPatch{
-              op: "add",
-              path: "/spec/containers/" + string(variables.chosen) + "/resources/" + kind + "/" + jsonpatch.escapeKey(variables.resource),
-              value: string(variables.amounts[variables.chosen] + variables.missing)
-            }]).flatten()
+          ["limits", "requests"].filter(kind,
+            variables.missing > 0 && !(kind in dyn(object.spec.containers[variables.chosen].resources))).map(kind,
+            JSONPatch{op: "add", path: "/spec/containers/" + string(variables.chosen) + "/resources/" + kind, value: {}}) +
+          ["limits", "requests"].filter(kind, variables.missing > 0).map(kind, JSONPatch{
+            op: "add",
+            path: "/spec/containers/" + string(variables.chosen) + "/resources/" + kind + "/" + jsonpatch.escapeKey(variables.resource),
+            value: string(variables.amounts[variables.chosen] + variables.missing)
+          })
     # DPDK programs read the pod's network-status there.
     - patchType: JSONPatch
       jsonPatch:
@@ -105,15 +104,14 @@ spec:
           [JSONPatch{op: "add", path: "/spec/volumes", value: []}].filter(patch, !has(object.spec.volumes)) +
           [JSONPatch{op: "add", path: "/spec/volumes/-", value: {"name": dyn("podnetinfo"), "downwardAPI": dyn({"items":
             ["annotations", "labels"].map(field, {"path": dyn(field), "fieldRef": dyn({"fieldPath": "metadata." + field})})})}}] +
+          object.spec.containers.transformList(index, container, !has(container.volumeMounts),
+            JSONPatch{op: "add", path: "/spec/containers/" + string(index) + "/volumeMounts", value: []}) +
           object.spec.containers.transformList(index, container,
-            !container.?volumeMounts.orValue([]).exists(mount, mount.mountPath == "/etc/podnetinfo"),
-            [JSONPatch{op: "add", path: "/spec/containers/" + string(index) + "/volumeMounts", value: []}].filter(patch,
-              !has(container.volumeMounts)) +
-            [JSONPatch{
+            !container.?volumeMounts.orValue([]).exists(mount, mount.mountPath == "/etc/podnetinfo"), JSONPatch{
               op: "add",
               path: "/spec/containers/" + string(index) + "/volumeMounts/-",
               value: {"name": dyn("podnetinfo"), "mountPath": dyn("/etc/podnetinfo"), "readOnly": dyn(true)}
-            }]).flatten()
+            })
 {{- $shared := dig "sharedNamespaces" (list "default") $injector }}
 {{- range .Values.networks }}{{ $shared = append $shared (.namespace | default "default") }}{{ end }}
 {{- /* A binding with no namespace takes the pod's own. */}}
