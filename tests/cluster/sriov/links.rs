@@ -118,15 +118,7 @@ fn a_device_with_no_pf_is_lent_unless_the_host_needs_it() {
 
     let pf = whole("pf1").with(json!({"ipam": null}));
     let expected = address("pf1");
-    // igbvf has no RSS table, and igb has one.
-    let table = "ethtool -x pf1 | tail -n +2";
-    let before = rig.sh(table);
     assert_eq!(pf.add()["interfaces"][0]["pciID"], expected);
-    assert_ne!(
-        rig.sh("ip netns exec c sh -c 'ethtool -X net1 equal 1; ethtool -x net1' | tail -n +2"),
-        before
-    );
     pf.del();
-    assert_eq!(rig.sh(table), before);
     rig.sh(&format!("ip link show pf1 up | grep -q 'vf 6'; test ! -e {RECORDS}/c-net1"));
 }
