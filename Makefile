@@ -3,8 +3,8 @@ CPU := $(patsubst amd64,x86_64,$(patsubst arm64,aarch64,$(patsubst ppc64le,power
 export CARGO_TARGET_DIR ?= target
 export FERRULE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ferrule
 WITH_HELM := PATH="$(FERRULE_CACHE)/kubernetes/bin:$(FERRULE_CACHE)/bin:$$PATH"
-BINARIES := sriovdp sriov multus ferrule hwtests
-DEMO_PROGRAMS := sriovdp sriov multus ferrule lab
+BINARIES := sriovdp sriov multus whereabouts ferrule hwtests
+DEMO_PROGRAMS := sriovdp sriov multus whereabouts ferrule lab
 
 # One build and one lab at a time.
 .NOTPARALLEL:

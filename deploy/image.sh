@@ -28,7 +28,7 @@ s390x) machine=S/390 ;;
 *) fail "unknown architecture '$arch'; use amd64, arm64, ppc64le, riscv64 or s390x" ;;
 esac
 
-for program in ferrule multus sriov sriovdp; do
+for program in ferrule multus sriov sriovdp whereabouts; do
     [ -f "$bin/$program" ] || fail "$bin/$program is missing; \`make dist\` builds it"
     headers=$(LC_ALL=C readelf --file-header --program-headers "$bin/$program")
     grep -q "Machine:.*$machine" <<<"$headers" || fail "$bin/$program is not built for $arch"
@@ -104,14 +104,14 @@ image() {
     printf '%-56s %-48s %5d KiB\n' "$archive" "$registry/$name:$version" $((size >> 10))
 }
 
-for program in ferrule multus sriov sriovdp; do
+for program in ferrule multus sriov sriovdp whereabouts; do
     install -D -m 755 "$bin/$program" "$work/$program/usr/bin/$program"
     layer $program
 done
 
 # ferrule tells the entry points apart by the names of these links.
 upstream=/usr/src/multus-cni/bin
-image ferrule /usr/bin/ferrule ferrule multus sriov sriovdp
+image ferrule /usr/bin/ferrule ferrule multus sriov sriovdp whereabouts
 image ferrule-multus /thin_entrypoint ferrule multus \
     /entrypoint.sh=/thin_entrypoint /thin_entrypoint=/usr/bin/ferrule /install_multus=/usr/bin/ferrule \
     $upstream/multus=/usr/bin/multus $upstream/thin_entrypoint=/usr/bin/ferrule $upstream/install_multus=/usr/bin/ferrule

@@ -11,8 +11,8 @@ fail() {
 lint() { helm lint chart --strict --quiet --kube-version 1.34.0 "$@"; }
 lint --set flannel.enabled=true,legacyNetworks=true
 lint --values examples/kernel-vf.yaml --set rbac=null,installer.hostPID=false,hostPaths.devicePlugins=null,'pools[0].selectors.Vendors=8086,pools[0].selectors.other=false'
-lint --values examples/policies.yaml --set injector=null,metrics=null
-lint --values examples/policies.yaml --set metrics.podMonitor=true,metrics.rules=true,metrics.dashboard=true,metrics.labels.release=a
+lint --values examples/policies.yaml --set injector=null,metrics=null,whereabouts=null
+lint --values examples/whereabouts.yaml --set metrics.podMonitor=true,metrics.rules=true,metrics.dashboard=true,metrics.labels.release=a
 for example in examples/*.yaml; do lint --values "$example"; done
 for wrong in hostPath.cniBin=/bin hostPaths.cniBin=bin flannel.image=flannel:latest 'networks[0].pool=none' \
     'networks[0].pool=null' 'networks[0].config.vlan=5000' 'networks[0].config.ipam.type=sriov' multus.apiTimeout=0 \

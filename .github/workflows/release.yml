@@ -62,7 +62,7 @@ jobs:
           cp LICENSE dist/bin/
           tar --create --gzip --owner=0 --group=0 --directory dist/bin \
             --file "release/ferrule-${GITHUB_REF_NAME#v}-linux-$PLATFORM.tar.gz" \
-            ferrule multus sriov sriovdp hwtests LICENSE
+            ferrule multus sriov sriovdp whereabouts hwtests LICENSE
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}

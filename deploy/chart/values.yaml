@@ -34,6 +34,12 @@ injector:
   # Pods of any namespace may name these namespaces' networks. Those of `networks` count too.
   sharedNamespaces: [default]
 
+# Serve the IPAM type whereabouts: installs its CRDs, its binary and its rights. A node's Go binary is replaced.
+whereabouts:
+  enabled: false
+  # Where its objects are. To take over from the Go plugin, this must be the namespace of that one's DaemonSet.
+  namespace: kube-system
+
 metrics:
   # Also serve the VFs' traffic, their pods and the CNI calls. `podMonitor` turns this on too.
   enabled: false
@@ -88,6 +94,7 @@ hostPaths:
   # sees that folder under another path than the kubelet does.
   sriovState: /var/lib/cni/sriov
   deviceInfo: /var/run/k8s.cni.cncf.io/devinfo/dp
+  whereaboutsState: /var/lib/cni/whereabouts
   flannelRun: /run/flannel
   xtablesLock: /run/xtables.lock
 

@@ -61,24 +61,9 @@ impl AllNodes {
         kubeconfig: Option<&Path>,
         arguments: &[&str],
     ) -> Result<Answers<T>> {
-        let list = ["get", "pods", "--selector=app.kubernetes.io/name=ferrule", PODS];
-        let pods = self.kubectl(kubeconfig, &list).await.context("cannot list Ferrule's pods")?;
-        let namespace = &self.namespace;
-        ensure!(
-            !pods.is_empty(),
-            "the namespace {namespace} has no pod of Ferrule's; give --namespace"
-        );
-
-        let ask = async |line: &str| {
-            let (pod, node) = line.split_once(' ').unwrap_or((line, ""));
-            let exec = ["exec", pod, "--container=installer", "--", "ferrule"];
-            let reply =
-                self.kubectl(kubeconfig, &[&exec, arguments, &["--output=json"]].concat()).await;
-            let answer = reply.and_then(|reply| Ok(serde_json::from_str(&reply)?));
-            (if node.is_empty() { format!("pod/{pod}") } else { node.into() }, answer)
-        };
-        let mut all: Vec<_> =
-            stream::iter(pods.lines()).map(ask).buffer_unordered(AT_ONCE).collect().await;
+        let pods = self.pods(kubeconfig).await?;
+        let asks = pods.lines().map(|line| self.ask_one(kubeconfig, line, arguments));
+        let mut all: Vec<_> = stream::iter(asks).buffer_unordered(AT_ONCE).collect().await;
         // During an upgrade a node can have two pods.
         all.sort_by_key(|(node, answer)| (node.clone(), answer.is_err()));
         all.dedup_by(|(a, _), (b, _)| a == b);
@@ -91,6 +76,51 @@ impl AllNodes {
             }
         }
         Ok(answers)
+    }
+
+    /// The first answer, to a question that every node answers alike.
+    pub(crate) async fn ask_any<T: DeserializeOwned>(
+        &self,
+        kubeconfig: Option<&Path>,
+        arguments: &[&str],
+    ) -> Result<T> {
+        let pods = self.pods(kubeconfig).await?;
+        let mut answers =
+            stream::iter(pods.lines().map(|line| self.ask_one(kubeconfig, line, arguments)))
+                .buffer_unordered(2);
+        let mut last = Err(anyhow!("no node was asked"));
+        while last.is_err()
+            && let Some((_, answer)) = answers.next().await
+        {
+            last = answer;
+        }
+        last
+    }
+
+    /// A line for each, with its name and its node's.
+    async fn pods(&self, kubeconfig: Option<&Path>) -> Result<String> {
+        let list = ["get", "pods", "--selector=app.kubernetes.io/name=ferrule", PODS];
+        let pods = self.kubectl(kubeconfig, &list).await.context("cannot list Ferrule's pods")?;
+        let namespace = &self.namespace;
+        ensure!(
+            !pods.is_empty(),
+            "the namespace {namespace} has no pod of Ferrule's; give --namespace"
+        );
+        Ok(pods)
+    }
+
+    async fn ask_one<T: DeserializeOwned>(
+        &self,
+        kubeconfig: Option<&Path>,
+        line: &str,
+        arguments: &[&str],
+    ) -> (String, Result<T>) {
+        let (pod, node) = line.split_once(' ').unwrap_or((line, ""));
+        let exec = ["exec", pod, "--container=installer", "--", "ferrule"];
+        let reply =
+            self.kubectl(kubeconfig, &[&exec, arguments, &["--output=json"]].concat()).await;
+        let answer = reply.and_then(|reply| Ok(serde_json::from_str(&reply)?));
+        (if node.is_empty() { format!("pod/{pod}") } else { node.into() }, answer)
     }
 
     /// Gives what it prints. `doctor` prints its findings and then fails, so only failure with no output is an error.

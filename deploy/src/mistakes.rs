@@ -53,6 +53,8 @@ pub(crate) fn of_network(network: &Network, has_resource: bool) -> impl Iterator
             "macvlan" | "ipvlan" | "vlan" | "host-device" if has_own_ranges => {
                 Request::from_config(plugin.0).and_then(|request| Pool::validate(&request))
             }
+            _ if plugin.ipam() == ferrule_whereabouts::TYPE => Request::from_config(plugin.0)
+                .and_then(|request| ferrule_whereabouts::validate_config(&request)),
             "multus" => return of_multus(&plugin.0),
             kind => Ok(Vec::from_iter(misspelt("type", kind, &["sriov", "multus"]))),
         };

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-const PROGRAMS: [&str; 4] = ["ferrule", "multus", "sriov", "sriovdp"];
+const PROGRAMS: [&str; 5] = ["ferrule", "multus", "sriov", "sriovdp", "whereabouts"];
 
 /// The header of a static 64-bit Arm executable.
 fn arm_header() -> [u8; 64] {

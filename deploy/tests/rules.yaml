@@ -18,6 +18,10 @@ tests:
       - {series: 'sriov_vf_rx_bytes{node="b", pciAddr="1", namespace="kube-system", pod="ferrule"}', values: 7x40}
       - {series: 'sriov_kubepoddevice{node="b", pciAddr="1", dev_type="x/full", namespace="n", pod="p", container="c"}', values: 1x40}
       - {series: 'sriov_kubepoddevice{node="b", pciAddr="1", dev_type="x/full", namespace="n", pod="p", container="d"}', values: 1x40}
+      - {series: 'ferrule_whereabouts_addresses_used{node="a", pool="full"}', values: 10x40}
+      - {series: 'ferrule_whereabouts_addresses{node="a", pool="full"}', values: 10x40}
+      - {series: 'ferrule_whereabouts_addresses_used{node="a", pool="half"}', values: 5x40}
+      - {series: 'ferrule_whereabouts_addresses{node="a", pool="half"}', values: 10x40}
     promql_expr_test:
       - eval_time: 1m
         expr: network:sriov_vf_rx_bytes
@@ -54,3 +58,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: b, resource: x/empty, pf: eth1}
             exp_annotations: {summary: "The policy for x/empty has failed on b. `kubectl ferrule doctor` says why."}
+      - eval_time: 31m
+        alertname: FerruleRangeFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: full}
+            exp_annotations: {summary: "Over 90% of full is taken. `kubectl ferrule status --addresses` says by whom."}

@@ -11,10 +11,12 @@ use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::calls::Ended;
 use crate::{
-    AddResult, Args, Attachment, Code, Error, Invalid, NetworkName, ValidAttachment, Verb, Version,
+    AddResult, Args, Attachment, Call, Code, Error, Invalid, NetworkName, ValidAttachment, Verb,
+    Version,
 };
 
 /// What every verb is given.
@@ -162,6 +164,30 @@ pub async fn dispatch(
         }
     }
     Ok(None)
+}
+
+impl Call<'_> {
+    /// As [`run`](Self::run), for a plugin that is part of this program.
+    pub async fn serve(
+        &self,
+        plugin: &impl Plugin,
+        verb: Verb,
+        config: &Value,
+    ) -> Result<Vec<u8>, Error> {
+        let env = |name: &str| match name {
+            "CNI_COMMAND" => Some(verb.as_str().into()),
+            "CNI_CONTAINERID" => Some(self.attachment?.container_id.as_str().into()),
+            "CNI_IFNAME" => Some(self.attachment?.ifname.as_str().into()),
+            "CNI_NETNS" => self.attachment?.netns.clone().map(Into::into),
+            "CNI_ARGS" => Some(self.args.to_string().into()),
+            _ => None,
+        };
+        let late = |_| Error::new(Code::TRY_AGAIN, format_args!("no answer in {:?}", self.timeout));
+        let output = timeout(self.timeout, dispatch(plugin, env, config.to_string().as_bytes()))
+            .await
+            .map_err(late)??;
+        Ok(output.map(|output| output.to_string().into()).unwrap_or_default())
+    }
 }
 
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<OsString>);

@@ -37,7 +37,7 @@ struct Page<K> {
 /// A client whose requests each end within 20 seconds. An object that does not exist is None.
 #[derive(Clone)]
 pub struct Client {
-    kube: kube::Client,
+    pub(crate) kube: kube::Client,
     pub(crate) server: http::Uri,
     /// For each request. A plugin has a deadline of its own.
     timeout: Duration,
@@ -187,12 +187,19 @@ impl Client {
     }
 
     /// For an object that does not have the shape that [`Api`] needs.
-    async fn get_raw<T: DeserializeOwned>(&self, all: &Request, name: &str) -> Result<Option<T>> {
+    pub(crate) async fn get_raw<T: DeserializeOwned>(
+        &self,
+        all: &Request,
+        name: &str,
+    ) -> Result<Option<T>> {
         let request = all.get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?;
         self.find(self.kube.request(request)).await
     }
 
-    async fn find<T>(&self, get: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+    pub(crate) async fn find<T>(
+        &self,
+        get: impl Future<Output = kube::Result<T>>,
+    ) -> Result<Option<T>> {
         match self.send(get).await {
             Err(Error::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(None),
             read => read.map(Some),
@@ -200,7 +207,7 @@ impl Client {
     }
 
     /// Holds one page at a time, and asks for fewer objects where they are large.
-    async fn list<K: DeserializeOwned>(
+    pub(crate) async fn list<K: DeserializeOwned>(
         &self,
         path: &str,
         mut query: ListParams,
@@ -226,11 +233,24 @@ impl Client {
         }
     }
 
-    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    pub(crate) async fn send<T>(
+        &self,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T> {
         let late =
             |_| Error::Unreachable(format!("the API server gave no answer in {REQUEST_TIMEOUT:?}"));
         Ok(timeout(self.timeout, request).await.map_err(late)??)
     }
+}
+
+/// The namespace of a kubeconfig's current context, if it names one.
+pub fn context_namespace(path: &Path) -> Result<Option<String>> {
+    let config = Kubeconfig::read_from(path).map_err(Into::into);
+    let config =
+        config.map_err(unusable(format!("cannot use the kubeconfig {}", path.display())))?;
+    let current =
+        config.contexts.into_iter().find(|it| Some(&it.name) == config.current_context.as_ref());
+    Ok(current.and_then(|it| it.context?.namespace).filter(|name| !name.is_empty()))
 }
 
 fn read_kubeconfig(path: &Path) -> Result<kube::Config, BoxError> {

@@ -76,6 +76,13 @@ impl RetryingClient {
         self.persist(Duration::ZERO, request).await
     }
 
+    /// Makes one attempt, for a caller that must not wait for a server that is down.
+    pub async fn once<T>(&self, request: impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
+        let client = self.client().await?;
+        let answer = timeout_at(self.deadline, request(&client)).await;
+        answer.unwrap_or_else(|_| Err(Error::Unreachable("no answer".into())))
+    }
+
     /// Reads a pod that must exist. With its `uid`, refuses another that has taken its name.
     pub async fn pod(
         &self,

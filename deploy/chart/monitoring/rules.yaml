@@ -37,6 +37,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The policy for {{ $labels.resource }} has failed on {{ $labels.node }}. `kubectl ferrule doctor` says why."
+      - alert: FerruleRangeFilling
+        expr: max by (pool) (max_over_time(ferrule_whereabouts_addresses_used[5m]) / max_over_time(ferrule_whereabouts_addresses[5m])) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 90% of {{ $labels.pool }} is taken. `kubectl ferrule status --addresses` says by whom."
   # Each VF's counters with its pod, under the names that sriov-network-operator gives them.
   - name: ferrule-pods
     rules:

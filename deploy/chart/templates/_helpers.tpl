@@ -66,6 +66,11 @@ readinessProbe:
 {{- range .Values.policies }}{{ if .nodeSelector }}true{{ end }}{{ end }}
 {{- end }}
 
+{{/* The namespace of its objects, or empty if it is off. */}}
+{{- define "ferrule.whereabouts" -}}
+{{- with .Values.whereabouts }}{{ if .enabled }}{{ .namespace | default "kube-system" }}{{ end }}{{ end }}
+{{- end }}
+
 {{- define "ferrule.multusConfig" -}}
 {{- $paths := .Values.hostPaths }}
 {{- $config := dict "cniDir" $paths.multusState "binDir" $paths.cniBin "kubeletDir" $paths.kubelet }}

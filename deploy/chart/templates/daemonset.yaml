@@ -7,6 +7,10 @@
 {{- if and $paths.primaryConf (ne (clean $paths.primaryConf) (clean $paths.cniConf)) }}
 {{- $_ := set $installer "primary-conf" $paths.primaryConf }}
 {{- end }}
+{{- $whereabouts := include "ferrule.whereabouts" . }}
+{{- if $whereabouts }}
+{{- $_ := set $installer "whereabouts-state" ($paths.whereaboutsState | default "/var/lib/cni/whereabouts") }}
+{{- end }}
 {{- $hasPools := or .Values.pools .Values.policies }}
 {{- $needsLabels := include "ferrule.needsLabels" . }}
 {{- $metrics := .Values.metrics | default dict }}
@@ -53,13 +57,16 @@ spec:
           {{- include "ferrule.image" . | nindent 10 }}
           args:
             - install
-            - --listen=127.0.0.1:{{ .Values.installer.port }}
+            - --listen={{ if and $whereabouts (or .Values.devicePlugin.exposeMetrics $metrics.podMonitor) }}0.0.0.0{{ else }}127.0.0.1{{ end }}:{{ .Values.installer.port }}
             - {{ include "ferrule.text" (printf "--multus-config=%s" (include "ferrule.multusConfig" .)) }}
             {{- if $hostPID }}
             - --retry-dels
             {{- end }}
             {{- if $needsLabels }}
             - --node-labels=/run/ferrule/labels.json
+            {{- end }}
+            {{- with $whereabouts }}
+            - --whereabouts={{ . }}
             {{- end }}
             {{- with .Values.installer.apiServer }}
             - {{ include "ferrule.text" (printf "--api-server=%s" .) }}
@@ -74,6 +81,10 @@ spec:
             {{- range $name, $path := $installer }}
             - {name: FERRULE_{{ $name | upper | replace "-" "_" }}_DIR, value: {{ include "ferrule.text" $path }}}
             {{- end }}
+          {{- if $whereabouts }}
+          ports:
+            - {name: addresses, containerPort: {{ .Values.installer.port }}}
+          {{- end }}
           securityContext: {privileged: true, readOnlyRootFilesystem: true}
           resources: {{- toYaml .Values.installer.resources | nindent 12 }}
           {{- include "ferrule.probes" .Values.installer.port | nindent 10 }}

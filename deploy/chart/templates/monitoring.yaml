@@ -13,11 +13,13 @@ spec:
     matchLabels:
       app.kubernetes.io/name: ferrule
   podMetricsEndpoints:
-    - port: metrics
+    {{- range compact (list "metrics" (and (include "ferrule.whereabouts" .) "addresses")) }}
+    - port: {{ . }}
       # sriov_kubepoddevice names a tenant's pod, not ours.
       honorLabels: true
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+    {{- end }}
 {{- end }}
 {{- if $metrics.rules }}
 ---

@@ -32,6 +32,11 @@ rules:
     resources: [nodes]
     verbs: [get]
   {{- end }}
+  {{- if include "ferrule.whereabouts" . }}
+  # To free the addresses of nodes and StatefulSets that have been deleted.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  {{- end }}
   {{- if .Values.legacyNetworks }}
   - apiGroups: [kubernetes.com]
     resources: [networks]

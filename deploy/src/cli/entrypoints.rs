@@ -195,6 +195,7 @@ impl Thin {
             credentials: self.credentials,
             listen: None,
             remove_config_on_exit: self.cleanup_config_on_exit,
+            whereabouts: None,
         };
         installer.run().await
     }

@@ -47,6 +47,15 @@ struct StatusEntry {
     ips: Vec<IpAddr>,
 }
 
+/// The addresses in a pod's `network-status`, each with its network.
+pub(super) fn reported(pod: &PodSummary) -> Vec<(String, IpAddr)> {
+    let status = pod.annotations.get(NETWORK_STATUS_ANNOTATION);
+    let entries: Vec<StatusEntry> =
+        status.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let ips = entries.iter().flat_map(|it| it.ips.iter().map(|&ip| (it.name.clone(), ip)));
+    ips.take(MAX_ADDRESSES_EACH).collect()
+}
+
 impl Wires {
     pub(super) fn add(&mut self, known: &KnownNetwork) {
         let Some(name) = known.definition.clone() else { return };
@@ -68,12 +77,7 @@ impl Wires {
             let mac = selection.requested_mac().or(wire.mac);
             addresses.extend(mac.map(|mac| (selection.to_string(), Address::Mac(mac.0))));
         }
-        let status = pod.annotations.get(NETWORK_STATUS_ANNOTATION);
-        let entries: Vec<StatusEntry> =
-            status.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let ips = entries
-            .iter()
-            .flat_map(|it| it.ips.iter().map(|&ip| (it.name.clone(), Address::Ip(ip))));
+        let ips = reported(pod).into_iter().map(|(network, ip)| (network, Address::Ip(ip)));
         let all = addresses.into_iter().chain(ips).take(MAX_ADDRESSES_EACH);
         for (network, address) in all.filter(|_| pod.is_running) {
             if let Some(wire) = self.0.get_mut(&network) {

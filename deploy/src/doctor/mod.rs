@@ -9,6 +9,7 @@ mod migrate;
 mod networks;
 mod pods;
 mod report;
+mod whereabouts;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ use self::leaks::Stores;
 use self::networks::MAX_FINDINGS_EACH;
 use self::pods::Pods;
 use self::report::Report;
+use self::whereabouts::Audit;
 use crate::all_nodes::AllNodes;
 use crate::mistakes;
 use crate::node::paths::NODE_NAME;
@@ -107,6 +109,10 @@ async fn check(
 
     let (mut delegates, mut wrong, mut subnet_files) = (Vec::new(), Vec::new(), BTreeSet::new());
     let (mut stores, mut wires) = (Stores::default(), Wires::default());
+    let mut audit = match node.paths.whereabouts_kubeconfig() {
+        Some(kubeconfig) => Some(Audit::begin(kubeconfig).await),
+        None => None,
+    };
     let networks_seen = networks::each(node, cluster, |known| {
         delegates.extend(config::delegates(node, &known).into_iter().take(MAX_FINDINGS_EACH));
         let found =
@@ -115,6 +121,7 @@ async fn check(
         subnet_files.extend(known.plugins().filter_map(|plugin| config::subnet_file(&plugin)));
         known.plugins().for_each(|plugin| stores.add(plugin));
         wires.add(&known);
+        audit.iter_mut().for_each(|audit| audit.add(&known));
     })
     .await;
     report.add("delegates", Ok(delegates));
@@ -127,6 +134,7 @@ async fn check(
     let visit = |pod| {
         pods.visit(&pod);
         wires.visit(&pod);
+        audit.iter_mut().for_each(|audit| audit.visit(&pod));
     };
     let pods_seen = match networks_seen {
         Ok(()) => cluster.each_pod(visit).await,
@@ -152,6 +160,11 @@ async fn check(
         Err(error) => {
             ["pods", "ranges", "addresses"].into_iter().for_each(|it| report.skip(it, error))
         }
+    }
+    match (audit, &pods_seen) {
+        (Some(audit), Ok(())) => report.add("whereabouts", audit.finish().await),
+        (Some(_), Err(error)) => report.skip("whereabouts", error),
+        (None, _) => {}
     }
     report
 }

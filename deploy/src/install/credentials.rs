@@ -36,7 +36,10 @@ pub(crate) struct Credentials {
 impl Credentials {
     /// The kubeconfig for the present token and CA. The token is inline and the names are
     /// upstream's, so Go's multus can use the file after a roll-back.
-    pub(super) fn kubeconfig(&self) -> Result<String> {
+    pub(super) fn kubeconfig(&self, namespace: Option<&str>) -> Result<String> {
+        let namespace = namespace
+            .map(|name| format!("\n    namespace: {}", Value::from(name)))
+            .unwrap_or_default();
         let server = Value::from(self.server()?);
         let token = read(&self.service_account_dir.join("token"))?;
         let token = Value::from(String::from_utf8_lossy(token.trim_ascii()));
@@ -56,7 +59,7 @@ contexts:
 - name: multus-context
   context:
     cluster: local
-    user: multus
+    user: multus{namespace}
 clusters:
 - name: local
   cluster:

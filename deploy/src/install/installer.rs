@@ -13,6 +13,7 @@ use ferrule_cni::{Network, files};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use super::addresses::Addresses;
 use super::chain::Chain;
 use super::changes::{Changes, Stop};
 use super::credentials::Credentials;
@@ -36,6 +37,7 @@ pub(crate) struct Installer {
     /// Where to answer probes.
     pub listen: Option<SocketAddr>,
     pub remove_config_on_exit: bool,
+    pub whereabouts: Option<Addresses>,
 }
 
 /// Where the multus config comes from.
@@ -72,7 +74,11 @@ impl Installer {
             let listener = TcpListener::bind(address).await;
             let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
             // The probes share the installer's thread, so a stuck installer fails them.
-            tokio::spawn(ferrule_http::serve(listener, move |path| reports.borrow().probe(path)));
+            let gauges = self.whereabouts.as_ref().map(|it| it.gauges.clone());
+            tokio::spawn(ferrule_http::serve(listener, move |path| match &gauges {
+                Some(gauges) if path == "/metrics" => gauges.reply(),
+                _ => reports.borrow().probe(path),
+            }));
         }
 
         let mut memory = Memory::default();
@@ -164,11 +170,14 @@ impl Installer {
     }
 
     fn renew_credential(&self) -> Result<()> {
-        let kubeconfig = self.credentials.kubeconfig()?;
+        let kubeconfig = self.credentials.kubeconfig(None)?;
         let path = self.conf_dir.join(KUBECONFIG);
         files::create_dir(path.parent().unwrap_or(&self.conf_dir), 0o755)?;
         if place::private(&path, kubeconfig.as_bytes())? {
             eprintln!("{} has the present token and CA", path.display());
+        }
+        if let Some(whereabouts) = &self.whereabouts {
+            whereabouts.renew(&self.credentials)?;
         }
         Ok(())
     }

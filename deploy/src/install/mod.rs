@@ -1,5 +1,6 @@
 //! `ferrule install`: both CNI binaries, then the installer.
 
+mod addresses;
 mod chain;
 mod changes;
 mod credentials;
@@ -18,7 +19,9 @@ use clap::Args;
 use ferrule_cni::files;
 use ferrule_json::Object;
 use ferrule_multus::{Config, Store};
+use ferrule_whereabouts::TYPE;
 
+use self::addresses::Addresses;
 pub(crate) use self::changes::Stop;
 pub(crate) use self::credentials::Credentials;
 pub(crate) use self::installer::{Installer, Source};
@@ -53,6 +56,9 @@ pub(crate) struct Install {
     /// Keep this node's labels in this file, for the device plugin's policies
     #[arg(long, value_name = "FILE", requires = "node_name")]
     node_labels: Option<PathBuf>,
+    /// Also install whereabouts, with its objects in this namespace, and be its agent
+    #[arg(long, value_name = "NAMESPACE", requires = "node_name")]
+    whereabouts: Option<String>,
     #[command(flatten)]
     credentials: Credentials,
     #[command(flatten)]
@@ -75,6 +81,13 @@ impl Install {
         };
         for name in ["sriov", "multus"] {
             place::binary(&from.join(name), &paths.cni_bin_dir, name)?;
+        }
+
+        let mut whereabouts = None;
+        if let Some((namespace, node)) = self.whereabouts.zip(self.node_name.as_deref()) {
+            whereabouts =
+                Some(Addresses::install(&paths.cni_conf_dir, namespace, node, &self.credentials)?);
+            place::binary(&from.join(TYPE), &paths.cni_bin_dir, TYPE)?;
         }
 
         let kubeconfig = std::path::absolute(paths.kubeconfig())?;
@@ -103,8 +116,13 @@ impl Install {
             credentials: self.credentials,
             listen: self.listen,
             remove_config_on_exit: false,
+            whereabouts: whereabouts.clone(),
         };
-        installer.run().await
+        let Some(whereabouts) = whereabouts else { return installer.run().await };
+        tokio::select! {
+            outcome = installer.run() => outcome,
+            never = whereabouts.tend() => match never {},
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use clap::Args;
 pub(crate) const KUBECONFIG: &str = "multus.d/multus.kubeconfig";
 /// What the installer remembers across restarts, relative to the config folder.
 pub(crate) const NOTES: &str = "multus.d/installer.json";
+/// The same credential for whereabouts, which has its namespace. The Go DaemonSet's has another name.
+pub(crate) const WHEREABOUTS_KUBECONFIG: &str = "whereabouts.d/ferrule.kubeconfig";
 /// The file from which node-ranges IPAM learns the node's name, relative to sriov's state.
 pub(crate) const NODE_NAME: &str = "node-name";
 
@@ -41,6 +43,11 @@ pub(crate) struct Paths {
 impl Paths {
     pub(crate) fn primary_conf_dir(&self) -> &Path {
         self.primary_conf_dir.as_deref().unwrap_or(&self.cni_conf_dir)
+    }
+
+    /// None unless the installer has put Ferrule's whereabouts on this node.
+    pub(crate) fn whereabouts_kubeconfig(&self) -> Option<PathBuf> {
+        Some(self.cni_conf_dir.join(WHEREABOUTS_KUBECONFIG)).filter(|path| path.exists())
     }
 
     pub(crate) fn kubeconfig(&self) -> PathBuf {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod plan;
+mod whereabouts;
 
 use std::path::{Path, PathBuf};
 
@@ -84,6 +85,7 @@ async fn hand_back(node: &Node, force: bool, crio_socket: &Path) -> Result<()> {
         Ok(paused) => paused,
         Err(error) => return plan.put_configs_back().and(Err(error)),
     };
+    whereabouts::remove_from(&node.paths).await?;
     plan.remove_the_rest(crio_socket)?;
     node.multus.remove_leftovers()?;
     node.sriov.remove_leftovers()?;

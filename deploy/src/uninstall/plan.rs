@@ -147,7 +147,7 @@ fn in_sight(paths: &Paths, primary: &Path) -> PathBuf {
 }
 
 /// Also removes the draft of an installer that was killed, which may hold the token.
-fn remove(path: &Path) -> Result<()> {
+pub(super) fn remove(path: &Path) -> Result<()> {
     let existed = path.exists();
     files::remove(path)?;
     if existed {

@@ -20,6 +20,12 @@ pub fn validate_config(config: Value, has_resource: bool) -> Result<Vec<String>,
     match IpamType::read(&request)? {
         IpamType::None => {}
         IpamType::Builtin => warnings.extend(Pool::validate(&request)?),
+        IpamType::External(plugin) if plugin == ferrule_whereabouts::TYPE => {
+            warnings.extend(
+                ferrule_whereabouts::validate_config(&request)
+                    .map_err(|error| error.context("ipam"))?,
+            );
+        }
         IpamType::External(plugin) => check_plugin(&plugin, &[])?,
     }
     Ok(warnings)

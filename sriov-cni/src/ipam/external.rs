@@ -1,8 +1,11 @@
 //! Addresses from another plugin, such as whereabouts or dhcp.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ferrule_cni::{AddResult, Args, Attachment, Call, Request, Verb};
+use ferrule_cni::{AddResult, Args, Attachment, Call, Request, Verb, find_plugin};
+use ferrule_whereabouts::Whereabouts;
+use serde_json::Value;
 
 use crate::config::ipam::{IpamType, check_plugin};
 use crate::context::Context;
@@ -44,7 +47,31 @@ pub(crate) async fn forward(
 ) -> Result<Vec<u8>> {
     check_plugin(plugin, &request.path)?;
     let call = Call { attachment, args: &request.args, path: &request.path, timeout: DEADLINE };
-    call.run(verb, plugin, &request.config).await.map_err(|error| Error::from(error).about("ipam"))
+    run(call, verb, plugin, &request.config).await.map_err(|error| Error::from(error).about("ipam"))
+}
+
+/// Whether the plugin's answer to CHECK means anything.
+pub(crate) fn answers_check(plugin: &str, path: &[PathBuf]) -> bool {
+    ferrule_cni::answers_check(plugin) || is_built_in(plugin, path)
+}
+
+/// Ferrule's own whereabouts needs no process. A node that has the Go one goes on running that.
+fn is_built_in(plugin: &str, path: &[PathBuf]) -> bool {
+    plugin == ferrule_whereabouts::TYPE
+        && find_plugin(plugin, path).is_ok_and(|binary| ferrule_whereabouts::is_ours(&binary))
+}
+
+async fn run(
+    call: Call<'_>,
+    verb: Verb,
+    plugin: &str,
+    config: &Value,
+) -> std::result::Result<Vec<u8>, ferrule_cni::Error> {
+    if is_built_in(plugin, call.path) {
+        // On the heap, so that a network with another IPAM does not pay for its size.
+        return Box::pin(call.serve(&Whereabouts::default(), verb, config)).await;
+    }
+    call.run(verb, plugin, config).await
 }
 
 fn read_result(plugin: &str, output: &[u8]) -> Result<AddResult> {
@@ -77,7 +104,7 @@ pub(crate) async fn release(
         _ => DEADLINE,
     };
     let call = Call { attachment: Some(attachment), args: &args, path: &path, timeout };
-    let released = call.run(Verb::Del, plugin, &config).await;
+    let released = run(call, Verb::Del, plugin, &config).await;
     match released.map_err(|error| Error::from(error).about("ipam")) {
         // A plugin that refused ADD often refuses DEL for the same reason, such as a bad
         // config. A record kept for that would block the pod's deletion.

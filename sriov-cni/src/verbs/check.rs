@@ -55,7 +55,7 @@ pub(crate) async fn check(
         return Err(Error::Broken(format!("device {}: {}", record.device(), faults.join("; "))));
     }
     if let IpamType::External(plugin) = &record.ipam
-        && ferrule_cni::answers_check(plugin)
+        && external::answers_check(plugin, &request.path)
     {
         external::forward(Verb::Check, plugin, request, Some(attachment)).await?;
     }

@@ -3,7 +3,9 @@
 set -euo pipefail
 
 now=(--all-namespaces --wait=false)
-kubectl delete daemonsets,secrets,events --all "${now[@]}"
+kubectl delete daemonsets,statefulsets,secrets,events --all "${now[@]}"
+kubectl delete leases,roles,rolebindings --selector app.kubernetes.io/part-of=ferrule "${now[@]}"
+kubectl --namespace kube-system delete lease whereabouts --ignore-not-found
 kubectl delete pods --all --force --grace-period=0 "${now[@]}"
 kubectl delete configmaps "${now[@]}" \
     --field-selector metadata.name!=kube-root-ca.crt,metadata.name!=extension-apiserver-authentication,metadata.name!=kube-apiserver-legacy-service-account-token-tracking

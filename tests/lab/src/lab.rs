@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use crate::host::Host;
+use crate::host::{Host, quote};
 use crate::node::Node;
 use crate::step::{self, awaiting};
 use crate::supervisor::{self, Lifetime};
@@ -116,6 +116,34 @@ impl Lab {
     /// The folder that nodes see as `/lab`. Its `scratch` is emptied for each test.
     pub fn share(&self) -> PathBuf {
         layout::share()
+    }
+
+    /// The control host's network namespace, for a test that runs programs there by itself.
+    pub fn network(&self) -> PathBuf {
+        format!("/proc/{}/ns/net", supervisor::running().expect("the lab is up").as_raw_nonzero())
+            .into()
+    }
+
+    /// Kills the API server, and returns when a new one answers.
+    pub fn restart_api_server(&self) {
+        self.control.sh("pid=$(</run/lab/kube-apiserver.pid); kill -KILL $pid; while kill -0 $pid; do sleep 0.05; done");
+        self.start_control_plane();
+    }
+
+    /// Gives the cluster the chart's CRDs and rights for whereabouts, and returns a kubeconfig that has those rights.
+    pub fn admit_whereabouts(&self) -> PathBuf {
+        let (chart, file) = (
+            layout::checkout().join("deploy/chart"),
+            layout::share().join("scratch/whereabouts.kubeconfig"),
+        );
+        let [chart, copy] = [&chart, &file].map(|path| quote(&path.to_string_lossy()));
+        self.control.sh(&format!(
+            "helm template ferrule {chart} -n kube-system --kube-version 1.34.0 --set whereabouts.enabled=true \
+                 -s templates/whereabouts.yaml -s templates/rbac.yaml | kubectl apply --validate=false -f -
+             sed \"s/token: \\\".*\\\"/token: $(kubectl -n kube-system create token ferrule --duration 2h)/\" $KUBECONFIG >{copy}"
+        ));
+        self.control.until(&format!("kubectl --kubeconfig {copy} -n kube-system get ippools,nodeslicepools,overlappingrangeipreservations"));
+        file
     }
 
     /// Copies a file to the shared folder, and gives its path on a node.

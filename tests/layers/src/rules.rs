@@ -7,8 +7,8 @@ use crate::modules::{Import, Modules};
 use crate::workspace::Crate;
 
 /// The layers of `crates/`, highest first.
-const SHARED: [&str; 9] =
-    ["k8s", "host", "ipam", "cni", "link", "pci kubelet", "json", "http", "files"];
+const SHARED: [&str; 10] =
+    ["whereabouts", "k8s", "host", "ipam", "cni", "link", "pci kubelet", "json", "http", "files"];
 /// The folders that hold nothing that is shipped.
 const UNSHIPPED: [&str; 2] = ["fuzz", "tests"];
 

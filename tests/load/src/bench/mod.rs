@@ -9,6 +9,7 @@ mod scrape;
 mod sriov;
 mod sriovdp;
 mod table;
+mod whereabouts;
 
 use std::path::Path;
 use std::time::Duration;
@@ -31,6 +32,8 @@ pub(crate) enum Work {
     Doctor,
     /// Natively
     Lease,
+    /// Natively, against the real API server
+    Whereabouts,
     /// Natively, on 256 modelled VFs
     Scrape,
     /// In a guest
@@ -58,9 +61,10 @@ impl Work {
         let word = |path: &Path| quote(&path.to_string_lossy());
         let load = binaries().join("load");
         let (lab, host, command) = match self {
-            Self::Multus | Self::Doctor | Self::Lease | Self::Scrape => {
+            Self::Multus | Self::Doctor | Self::Lease | Self::Whereabouts | Self::Scrape => {
                 let lab = Lab::api();
                 lab.admit_multus();
+                matches!(self, Self::Whereabouts).then(|| lab.admit_whereabouts());
                 let ours = word(&binaries());
                 let peers = peers.map(|peers| format!("--peers {}", word(peers)));
                 let command = format!(
@@ -100,6 +104,7 @@ impl Work {
             Self::Doctor => doctor::measure(programs, &mut table),
             Self::Lease => lease::measure(programs, &mut table),
             Self::Scrape => scrape::measure(programs, &mut table),
+            Self::Whereabouts => whereabouts::measure(programs, &mut table),
             Self::Sriov => sriov::measure(programs, &mut table),
             Self::Sriovdp => sriovdp::measure(programs, &mut table),
         }?;
