@@ -77,6 +77,8 @@ pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
         _ = interrupt.recv() => Ok(()),
         _ = quit.recv() => Ok(()),
     };
+    // `ferrule doctor` must not go on reporting policies that no one follows.
+    let _ = daemon.provisioner.tell(&[], &flags.device_info_dir, log);
     join_all(daemon.endpoints.into_values().map(Endpoint::stop)).await;
     outcome
 }

@@ -18,7 +18,7 @@ pub fn config(input: &[u8]) -> Option<()> {
 
     let config = outcome.ok()?;
     let names: BTreeSet<_> = config.pools.iter().map(|pool| &pool.resource).collect();
-    assert!(names.len() + config.policies.len() > 0 && names.len() == config.pools.len());
+    assert!(names.len() == config.pools.len());
     assert!(config.policies.iter().all(|policy| !names.contains(&policy.pool.resource)));
     for half in names.iter().flat_map(|name| name.splitn(2, '/')) {
         assert!(half.starts_with(|c: char| c.is_ascii_alphanumeric()));

@@ -12,7 +12,6 @@
 {{- $_ := set $installer "whereabouts-state" ($paths.whereaboutsState | default "/var/lib/cni/whereabouts") }}
 {{- end }}
 {{- $hasPools := or .Values.pools .Values.policies }}
-{{- $needsLabels := include "ferrule.needsLabels" . }}
 {{- $metrics := .Values.metrics | default dict }}
 {{- $plugin := dict }}
 {{- if $hasPools }}
@@ -62,7 +61,7 @@ spec:
             {{- if $hostPID }}
             - --retry-dels
             {{- end }}
-            {{- if $needsLabels }}
+            {{- if $.Values.policies }}
             - --node-labels=/run/ferrule/labels.json
             {{- end }}
             {{- with $whereabouts }}
@@ -94,7 +93,7 @@ spec:
             # For `ferrule doctor`.
             - {name: pools, mountPath: /etc/pcidp, readOnly: true}
             {{- end }}
-            {{- if $needsLabels }}
+            {{- if $.Values.policies }}
             - {name: labels, mountPath: /run/ferrule}
             {{- end }}
             {{- range $name, $path := $installer }}
@@ -114,7 +113,7 @@ spec:
             {{- if not (or $metrics.enabled $metrics.podMonitor) }}
             - --basic-metrics
             {{- end }}
-            {{- if $needsLabels }}
+            {{- if $.Values.policies }}
             - --node-labels=/run/ferrule/labels.json
             {{- end }}
             {{- if .useCdi }}
@@ -128,7 +127,7 @@ spec:
           {{- include "ferrule.probes" .port | nindent 10 }}
           volumeMounts:
             - {name: pools, mountPath: /etc/pcidp, readOnly: true}
-            {{- if $needsLabels }}
+            {{- if $.Values.policies }}
             - {name: labels, mountPath: /run/ferrule, readOnly: true}
             {{- end }}
             {{- range $name, $path := $plugin }}
@@ -153,7 +152,7 @@ spec:
         - name: pools
           configMap: {name: ferrule-pools}
         {{- end }}
-        {{- if $needsLabels }}
+        {{- if $.Values.policies }}
         - name: labels
           emptyDir: {}
         {{- end }}

@@ -8,6 +8,7 @@
 {{- fail "injector.enabled needs MutatingAdmissionPolicy. Kubernetes has it from 1.36. In 1.34 and 1.35, give kube-apiserver --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
 {{- end }}
 {{- $labels := include "ferrule.labels" (dict "root" . "name" "ferrule") }}
+{{- $multusNamespace := .Values.multus.multusNamespace | default "kube-system" }}
 {{- /* CEL cannot parse JSON. These match a string, and an object that is nested up to four deep. */}}
 {{- $string := `"(?:[^"\\]|\\.)*"` }}
 {{- $object := printf `\{(?:%s|[^"{}])*\}` $string }}
@@ -39,23 +40,25 @@ spec:
       expression: >-
         ["k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network"].map(key,
           string(object.metadata.annotations[?key].orValue("")))
-    # Of the JSON form: each entry's own keys that have a string, as in `"name": "a"`.
-    - name: entries
-      expression: >-
-        variables.texts.filter(text, text.matches(r'[\[{"]')).join().findAll(r'{{ $object }}').map(entry,
-          entry.substring(1).findAll(r'{{ $string }}(?:\s*:\s*{{ $string }})?|{{ $object }}'))
     - name: isParsed
       expression: >-
         variables.texts.all(text, !text.matches(r'[\[{"]') ||
           !text.contains("\\u") && text.matches(r'^\s*\[?(?:\s*{{ $object }}\s*,?)*\s*\]?\s*$'))
-    # Each mention of a network, as namespace/name.
-    - name: mentions
+    # Each annotation's networks, as namespace/name. Of an entry in JSON, only its own keys with a string are looked at.
+    {{- range $index, $namespace := list "request.namespace" (quote $multusNamespace) }}
+    - name: mentions{{ $index }}
       expression: >-
-        (variables.texts.filter(text, !text.matches(r'[\[{"]')).join(",").split(",").map(item,
-          ((item.contains("/") ? "" : "/") + item.split("@")[0]).split("/").map(part, part.trim())) +
-        variables.entries.map(pairs, ["namespace", "name"].map(key,
-          pairs.filter(pair, pair.matches('(?i)^"' + key + r'"\s*:')).last().orValue('"":""').split('"')[3].trim()))
-        ).map(parts, (parts[0] == "" ? request.namespace : parts[0]) + "/" + parts[1])
+        (variables.texts[{{ $index }}].matches(r'[\[{"]') ?
+          variables.texts[{{ $index }}].findAll(r'{{ $object }}').map(entry,
+            entry.substring(1).findAll(r'{{ $string }}(?:\s*:\s*{{ $string }})?|{{ $object }}')).map(pairs,
+            ["namespace", "name"].map(key,
+              pairs.filter(pair, pair.matches('(?i)^"' + key + r'"\s*:')).last().orValue('"":""').split('"')[3].trim())) :
+          variables.texts[{{ $index }}].split(",").map(item,
+            ((item.contains("/") ? "" : "/") + item.split("@")[0]).split("/").map(part, part.trim()))
+        ).map(parts, (parts[0] == "" ? {{ $namespace }} : parts[0]) + "/" + parts[1])
+    {{- end }}
+    - name: mentions
+      expression: variables.mentions0 + variables.mentions1
     - name: network
       expression: params.metadata.namespace + "/" + params.metadata.name
     - name: resource
@@ -112,7 +115,7 @@ spec:
               path: "/spec/containers/" + string(index) + "/volumeMounts/-",
               value: {"name": dyn("podnetinfo"), "mountPath": dyn("/etc/podnetinfo"), "readOnly": dyn(true)}
             })
-{{- $shared := dig "sharedNamespaces" (list "default") $injector }}
+{{- $shared := append (dig "sharedNamespaces" (list "default") $injector) $multusNamespace }}
 {{- range .Values.networks }}{{ $shared = append $shared (.namespace | default "default") }}{{ end }}
 {{- /* A binding with no namespace takes the pod's own. */}}
 {{- range prepend (uniq $shared) "" }}

@@ -28,13 +28,11 @@ use self::report::Report;
 use self::whereabouts::Audit;
 use crate::all_nodes::AllNodes;
 use crate::mistakes;
-use crate::node::paths::NODE_NAME;
+use crate::node::paths::{NODE_NAME, POOLS};
 use crate::node::{Node, NodeArgs};
 use crate::output::Format;
 
 const MAX_NODE_NAME: usize = 1024;
-/// Where the chart's pod has the device plugin's config.
-const POOLS: &str = "/etc/pcidp/config.json";
 
 #[derive(Debug, Args)]
 pub(crate) struct Doctor {

@@ -90,7 +90,7 @@ impl Report {
         }
         found.into_values().try_for_each(|(row, nodes)| print_row(row, &nodes.join(", ")))?;
         let well = is_well.values().filter(|is_well| **is_well).count();
-        Ok(print(&format!("Nothing was found on {well} of {} nodes.", is_well.len()))?)
+        Ok(print(&format!("{well} of {} nodes have no finding.", is_well.len()))?)
     }
 }
 

@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use ferrule_cni::files;
+use ferrule_device_plugin::validate_pools;
 use ferrule_k8s::Client;
 
+use crate::node::paths::POOLS;
 use crate::node::place;
 
 /// As often as the kubelet renews its lease, which costs the API server more.
@@ -17,6 +20,12 @@ pub(super) async fn follow(node: String, kubeconfig: PathBuf, file: PathBuf) {
     let (mut client, mut failure) = (None, String::new());
     loop {
         tokio::time::sleep(if file.exists() { PERIOD } else { FIRST_RETRY }).await;
+        // The pod has the flag before any policy needs it, since a ConfigMap changes long before a DaemonSet does.
+        let pools = files::read(Path::new(POOLS), ferrule_json::MAX_BYTES).ok().flatten();
+        if pools.is_some_and(|pools| !validate_pools(&pools, "intel.com").needs_labels) {
+            let _ = files::remove(&file);
+            continue;
+        }
         match renew(&mut client, &node, &kubeconfig, &file).await {
             Ok(()) => failure.clear(),
             Err(error) if error.to_string() == failure => {}

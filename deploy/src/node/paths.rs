@@ -10,6 +10,8 @@ pub(crate) const KUBECONFIG: &str = "multus.d/multus.kubeconfig";
 pub(crate) const NOTES: &str = "multus.d/installer.json";
 /// The same credential for whereabouts, which has its namespace. The Go DaemonSet's has another name.
 pub(crate) const WHEREABOUTS_KUBECONFIG: &str = "whereabouts.d/ferrule.kubeconfig";
+/// Where the chart's pod has the device plugin's config.
+pub(crate) const POOLS: &str = "/etc/pcidp/config.json";
 /// The file from which node-ranges IPAM learns the node's name, relative to sriov's state.
 pub(crate) const NODE_NAME: &str = "node-name";
 

@@ -48,7 +48,7 @@ pub(super) fn show(
         print(&table(&format!("NODE\t{HEADER}"), used)?)?;
         print(&format!("\n{}", table("NODE\tPOOL\tFREE\tALLOCATED", counts)?))?;
         for Silent { node, error } in &silent {
-            eprintln!("{node} did not answer: {}", printable(error));
+            eprintln!("{node} is left out: {}", printable(error));
         }
     }
     Ok(if silent.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

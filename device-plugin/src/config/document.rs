@@ -25,8 +25,8 @@ pub(crate) struct Config {
 struct Document {
     #[serde(default)]
     resource_list: Vec<Value>,
-    #[serde(default)]
-    policies: Vec<Value>,
+    /// An empty list takes the last policy back.
+    policies: Option<Vec<Value>>,
 }
 
 impl Config {
@@ -44,19 +44,19 @@ impl Config {
         config
             .warnings
             .extend(unknown.iter().filter(|key| key.suggestion.is_some()).map(ToString::to_string));
-        if resource_list.is_empty() && policies.is_empty() {
+        if resource_list.is_empty() && policies.is_none() {
             let hint = unknown.first().map(|key| format!(" ({key})")).unwrap_or_default();
             bail!("resourceList has no pool{hint}");
         }
 
-        let mut faults = Vec::new();
+        let (policies, mut faults) = (policies.unwrap_or_default(), Vec::new());
         for (index, entry) in resource_list.iter().enumerate() {
             faults.extend(config.add_pool(index, entry, default_prefix, last));
         }
         for (index, entry) in policies.iter().enumerate() {
             faults.extend(config.add_policy(index, entry, default_prefix, last));
         }
-        if faults.len() == resource_list.len() + policies.len() {
+        if !faults.is_empty() && faults.len() == resource_list.len() + policies.len() {
             bail!("no pool is valid: {}", faults[..faults.len().min(5)].join("; "));
         }
         Ok(config)
@@ -108,16 +108,20 @@ impl Config {
         });
         let fault = policy.map(|policy| self.policies.push(policy)).err()?;
         let is_its_own = name.as_ref().is_some_and(|name| self.pool(name).is_none());
-        let namesakes = self.policies.iter().filter(is_namesake).count();
-        let former = last.policies.iter().filter(is_namesake).nth(namesakes).filter(|_| is_its_own);
-        self.policies.extend(former.map(|former| Policy { index, ..former.clone() }));
-        let text = format!("{fault:#}");
-        self.bad_policies.push(BadPolicy::new(
-            index,
-            name.clone().unwrap_or_default(),
-            entry,
-            text,
-        ));
+        let bad =
+            BadPolicy::new(index, name.clone().unwrap_or_default(), entry, format!("{fault:#}"));
+        // It is known by its PFs, or else by being the only one of its name.
+        let mut namesakes: Vec<_> = last.policies.iter().filter(is_namesake).collect();
+        if namesakes.len() > 1 {
+            namesakes
+                .retain(|it| bad.nics.as_ref().map_or(it.index == index, |nics| *nics == it.nics));
+        }
+        let is_new = |former: &&&Policy| {
+            !self.policies.iter().filter(is_namesake).any(|it| it.nics == former.nics)
+        };
+        let former = namesakes.first().filter(is_new).filter(|_| is_its_own);
+        self.policies.extend(former.map(|&former| Policy { index, ..former.clone() }));
+        self.bad_policies.push(bad);
         Some(self.note(&place("policies", index, name.as_deref()), &fault, former.is_some()))
     }
 

@@ -56,8 +56,9 @@ pub(crate) struct BadPolicy {
     pub index: usize,
     pub resource: String,
     pub fault: String,
+    pub priority: u8,
     /// None if that is unreadable too.
-    nics: Option<NicSelector>,
+    pub(super) nics: Option<NicSelector>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -207,9 +208,11 @@ impl Policy {
 
 impl BadPolicy {
     pub(super) fn new(index: usize, resource: String, entry: &Value, fault: String) -> Self {
-        let selector = entry.as_object().and_then(|it| ferrule_json::get(it, "nicSelector"));
-        let nics = selector.and_then(|it| ferrule_json::from_value(it).ok());
-        Self { index, resource, fault, nics }
+        let field = |key| ferrule_json::get(entry.as_object()?, key);
+        let nics = field("nicSelector").and_then(|it| ferrule_json::from_value(it).ok());
+        let priority =
+            field("priority").map_or(WEAKEST, |it| ferrule_json::from_value(it).unwrap_or(0));
+        Self { index, resource, fault, priority, nics }
     }
 
     pub(crate) fn may_mean(&self, nic: &Nic) -> bool {

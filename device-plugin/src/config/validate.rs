@@ -12,6 +12,8 @@ pub struct Validated {
     pub errors: Vec<String>,
     /// What it would ignore.
     pub warnings: Vec<String>,
+    /// Some policy has a `nodeSelector`.
+    pub needs_labels: bool,
 }
 
 /// Reads a pool config as the plugin does at its start.
@@ -32,7 +34,8 @@ pub fn validate_pools(config: &[u8], default_prefix: &str) -> Validated {
                     resources.push(resource.clone());
                 }
             }
-            Validated { resources, errors, warnings }
+            let needs_labels = policies.iter().any(|policy| !policy.node_selector.is_empty());
+            Validated { resources, errors, warnings, needs_labels }
         }
         Err(error) => Validated { errors: vec![format!("{error:#}")], ..Validated::default() },
     }

@@ -1,6 +1,6 @@
 //! Real PFs: reading them, and carrying out a step. All of it may block for as long as a driver does.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
@@ -79,6 +79,7 @@ fn read_pf(
         }),
         has_iommu: function.iommu_group()?.is_some(),
         has_rdma: function.classes().rdma()?.is_some(),
+        has_subfunctions: !function.subfunctions()?.is_empty(),
         // mlx5 refuses the question where the function does not manage the switch.
         switchdev: asks_mode
             .then(|| ferrule_link::is_switchdev(&address.to_string()).ok()?)
@@ -101,27 +102,24 @@ pub(super) struct RealCard {
     address: PciAddress,
     /// Read once, since that asks every namespace on the node.
     uses: OnceCell<Result<LinkUses>>,
+    /// A missing driver is waited for once, and not for each VF.
+    is_patient: Cell<bool>,
 }
 
 impl RealCard {
     pub(super) fn new(sysfs: Sysfs, address: PciAddress) -> Self {
-        Self { sysfs, address, uses: OnceCell::new() }
+        Self { sysfs, address, uses: OnceCell::new(), is_patient: true.into() }
     }
 
     fn host_use(&self, vf: &Function) -> Result<Option<String>> {
         let found = DeviceUse::read(vf)?;
+        let id = vf.address().to_string();
+        if self.sysfs.vdpa_devices()?.iter().any(|(parent, _)| *parent == id) {
+            return Ok(Some("it has a vDPA device".into()));
+        }
         match (&found, current_usage(&self.sysfs, vf)?) {
             (DeviceUse::Userspace { driver }, _) if !is_vfio_driver(driver) => {
                 return Ok(Some(format!("{driver} does not show whether a process has it")));
-            }
-            (DeviceUse::NoNetdev { .. }, _)
-                if self
-                    .sysfs
-                    .vdpa_devices()?
-                    .iter()
-                    .any(|(id, _)| *id == vf.address().to_string()) =>
-            {
-                return Ok(Some("it has a vDPA device".into()));
             }
             (_, Usage::Idle) => {}
             (_, usage) => return Ok(Some(usage.to_string())),
@@ -159,12 +157,14 @@ impl Card for RealCard {
             Step::Switchdev(on) => Ok(ferrule_link::set_switchdev(&self.address.to_string(), on)?),
             Step::Mtu(mtu) => change(LinkChange::new().mtu(mtu)),
             Step::Up => change(LinkChange::new().up(true)),
-            Step::Vf(index, setup) => set_up(&pf.vf(index)?.context("it is gone")?, setup),
+            Step::Vf(index, setup) => {
+                set_up(&pf.vf(index)?.context("it is gone")?, setup, &self.is_patient)
+            }
         }
     }
 }
 
-fn set_up(vf: &Function, setup: Setup) -> Result<()> {
+fn set_up(vf: &Function, setup: Setup, is_patient: &Cell<bool>) -> Result<()> {
     let found = DeviceUse::read(vf)?;
     if setup.driver == Driver::Vfio {
         if driver_of(&found) != Some(Driver::Vfio) {
@@ -182,7 +182,8 @@ fn set_up(vf: &Function, setup: Setup) -> Result<()> {
         (None, Some(driver)) => bail!("{driver} has made no netdev"),
         (None, None) => bail!("no driver takes it; the node needs the module for this card's VFs"),
     };
-    let link = find.retry(NETDEV_WAIT).sleep(std::thread::sleep).call()?;
+    let link = find.retry(NETDEV_WAIT).sleep(std::thread::sleep).when(|_| is_patient.get()).call();
+    let link = link.inspect_err(|_| is_patient.set(false))?;
     match setup.mtu.filter(|&mtu| mtu != link.mtu) {
         Some(mtu) => Ok(host.set_link(link.index, LinkChange::new().mtu(mtu))?),
         None => Ok(()),

@@ -15,8 +15,6 @@ use crate::config::Policy;
 
 #[derive(Default)]
 pub(super) struct Decider {
-    /// The policies of the last round.
-    policies: Vec<Policy>,
     pfs: HashMap<PciAddress, Progress>,
 }
 
@@ -31,10 +29,6 @@ impl Decider {
 
     pub(super) fn decide(&mut self, round: &Round) -> Decision {
         let Round { config, labels, pfs, .. } = *round;
-        if self.policies != config.policies {
-            self.policies.clone_from(&config.policies);
-            self.pfs.values_mut().for_each(Progress::forget_failures);
-        }
         let mut decision = Decision::default();
         for bad in &config.bad_policies {
             let verdict = Verdict::failed(&bad.fault, "correct the policy");
@@ -67,7 +61,8 @@ impl Decider {
         let progress = self.pfs.entry(address).or_default();
         progress.running().iter().for_each(|&step| decision.withdraw(pf, step));
         let needs_labels = |policy: &Policy| !policy.node_selector.is_empty();
-        let mut keep_vfs = round.config.bad_policies.iter().any(|bad| bad.may_mean(&pf.nic));
+        let bad = round.config.bad_policies.iter().filter(|bad| bad.may_mean(&pf.nic));
+        let mut unusable: Vec<_> = bad.map(|bad| bad.priority).collect();
         match round.labels {
             // Until it is known which policies count, any change could be a wrong one.
             NodeLabels::Awaited(cause) if policies.iter().any(|it| needs_labels(it)) => {
@@ -89,16 +84,17 @@ impl Decider {
                         name.clone(),
                         Verdict::failed("nodeSelector needs the node's labels", fix),
                     );
-                    keep_vfs = true;
+                    unusable.push(policy.priority);
                 }
             }
             _ => {}
         }
-        let merged = merge(policies, pf, progress.refusal(pf, round.now));
+        let refused = progress.refusals(pf, &policies, round.now);
+        let merged = merge(policies, pf, refused, unusable.iter().copied().min());
         for (policy, verdict) in &merged.losers {
             decision.report(policy, name.clone(), verdict.clone());
         }
-        if let Some(target) = merged.target(pf, keep_vfs) {
+        if let Some(target) = merged.target(pf, !unusable.is_empty()) {
             merged.groups.iter().for_each(|group| decision.add_to_pool(pf, group));
             progress.pursue(pf, &target, &merged.groups, round, decision);
         }

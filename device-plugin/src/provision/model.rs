@@ -33,6 +33,8 @@ pub(super) struct Model {
     pub used_by_host: BTreeSet<u32>,
     /// The bus has room for this many VFs.
     pub room: u32,
+    /// An XDP program keeps the PF from taking a larger MTU.
+    pub has_xdp: bool,
     /// The process is killed in the middle of the write after this many.
     pub writes_left: Cell<Option<usize>>,
     pub writes: RefCell<Vec<String>>,
@@ -90,6 +92,7 @@ impl Card for Model {
                 );
                 pf.switchdev = Some(on);
             }
+            Step::Mtu(_) if self.has_xdp => bail!("Invalid argument"),
             Step::Mtu(mtu) => link.mtu = mtu,
             Step::Up => link.is_up = true,
             Step::Vf(index, setup) => {
@@ -123,6 +126,7 @@ impl Node {
             link: Some(link),
             has_iommu: true,
             has_rdma: false,
+            has_subfunctions: false,
             switchdev,
             vfs: Vec::new(),
         };
@@ -135,6 +139,7 @@ impl Node {
                 pods,
                 used_by_host,
                 room: 8,
+                has_xdp: false,
                 writes_left,
                 writes,
             },

@@ -10,6 +10,7 @@ pub(super) struct Pf {
     pub link: Option<PfLink>,
     pub has_iommu: bool,
     pub has_rdma: bool,
+    pub has_subfunctions: bool,
     /// None if its driver has no such mode, or no policy asks for one.
     pub switchdev: Option<bool>,
     pub vfs: Vec<Vf>,

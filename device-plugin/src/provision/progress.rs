@@ -11,6 +11,7 @@ use super::report::{Report, State, Verdict, Wait};
 use super::round::{Decision, Round};
 use super::steps::{Failure, Outcome, Step, Target, describe};
 use super::target::Group;
+use crate::config::Policy;
 use crate::plan::{Changes, Holders};
 
 /// Between two jobs. No event tells that the host has let go of a VF, so the next job looks.
@@ -23,8 +24,9 @@ pub(super) struct Progress {
     /// The last job's, and when that ended.
     outcome: Outcome,
     ended: Option<Instant>,
-    /// A count or a mode that the card turned down.
-    refused: Option<Failure>,
+    /// The counts, modes and MTUs that the card turned down, and the policies that named it then.
+    refused: Vec<Failure>,
+    policies: Vec<Policy>,
     /// By VF, the setup that it was last seen to have. A pod can hide or change that.
     settled: HashMap<String, Setup>,
 }
@@ -35,22 +37,25 @@ impl Progress {
     }
 
     pub(super) fn finish(&mut self, mut outcome: Outcome, now: Instant) {
-        let is_refusal =
-            |it: &mut Failure| matches!(it.step, Step::Count(1..) | Step::Switchdev(_));
-        self.refused = outcome.failures.extract_if(.., is_refusal).next().or(self.refused.take());
+        let is_refusal = |it: &mut Failure| {
+            matches!(it.step, Step::Count(1..) | Step::Switchdev(_) | Step::Mtu(_))
+        };
+        self.refused.extend(outcome.failures.extract_if(.., is_refusal));
         (self.running, self.outcome, self.ended) = (Vec::new(), outcome, Some(now));
     }
 
-    pub(super) fn forget_failures(&mut self) {
-        (self.outcome, self.refused) = Default::default();
-    }
-
-    /// The card is asked again only while that costs no VF.
-    pub(super) fn refusal(&mut self, pf: &Pf, now: Instant) -> Option<&Failure> {
-        if pf.vfs.is_empty() && self.running.is_empty() && self.rested(now) >= PAUSE_AFTER_FAILURE {
-            self.refused = None;
+    /// The card is asked again only if that costs no VF, or if its own policies have changed.
+    pub(super) fn refusals(&mut self, pf: &Pf, policies: &[&Policy], now: Instant) -> &[Failure] {
+        let policies: Vec<_> =
+            policies.iter().map(|&policy| Policy { index: 0, ..policy.clone() }).collect();
+        if self.policies != policies {
+            (self.outcome, self.refused, self.policies) =
+                (Outcome::default(), Vec::new(), policies);
         }
-        self.refused.as_ref()
+        if pf.vfs.is_empty() && self.running.is_empty() && self.rested(now) >= PAUSE_AFTER_FAILURE {
+            self.refused.clear();
+        }
+        &self.refused
     }
 
     /// Withdraws what the target's steps touch, and starts those that nothing holds up.
@@ -80,7 +85,7 @@ impl Progress {
         if !remakes {
             steps.retain(|&step| touched(pf, &[step], false).iter().all(is_free));
         } else if !touched(pf, &steps, true).iter().all(is_free) {
-            return;
+            steps.retain(|step| matches!(step, Step::Mtu(_) | Step::Up));
         }
         if !self.running.is_empty() || steps.is_empty() {
             return;

@@ -64,12 +64,13 @@ impl Target {
     /// The mode is changed while there is no VF. ice demands that, and mlx5 and bnxt allow it.
     pub(super) fn steps(&self, pf: &Pf, mut is_right: impl FnMut(&Vf, Setup) -> bool) -> Vec<Step> {
         let (mut steps, remakes) = (Vec::new(), self.remakes(pf));
-        steps.extend((remakes && pf.count() > 0).then_some(Step::Count(0)));
-        steps.extend(self.new_mode(pf).map(Step::Switchdev));
+        // First, so that an MTU which the card refuses has cost no VF.
         if let Some(link) = pf.link.filter(|_| !self.is_external && self.count > 0) {
             steps.extend(self.mtu.filter(|&mtu| mtu > link.mtu).map(Step::Mtu));
             steps.extend((!link.is_up).then_some(Step::Up));
         }
+        steps.extend((remakes && pf.count() > 0).then_some(Step::Count(0)));
+        steps.extend(self.new_mode(pf).map(Step::Switchdev));
         steps.extend((remakes && self.count > 0).then_some(Step::Count(self.count)));
         for (&index, &setup) in &self.vfs {
             if remakes || !is_right(&pf.vfs[index as usize], setup) {
@@ -102,7 +103,7 @@ pub(super) fn run(steps: &[Step], card: &impl Card) -> Outcome {
             Ok(uses) => outcome.waits.extend(uses),
             Err(error) => outcome.failures.push(Failure { step, cause: format!("{error:#}") }),
         }
-        if step.vf().is_none() {
+        if !matches!(step, Step::Up | Step::Vf(..)) {
             break;
         }
     }

@@ -19,25 +19,46 @@ pub(super) struct Merged<'a> {
 }
 
 /// Goes from the strongest policy to the weakest, and at equal priority by the file's order.
-/// `refused` is a count or a mode that the card has turned down.
+/// `refused` is what the card has turned down. `unusable` is the best priority among the policies
+/// that may name the PF and cannot be read or judged.
 pub(super) fn merge<'a>(
     mut policies: Vec<&'a Policy>,
     pf: &Pf,
-    refused: Option<&Failure>,
+    refused: &[Failure],
+    unusable: Option<u8>,
 ) -> Merged<'a> {
     policies.sort_by_key(|policy| policy.priority);
     let mut merged = Merged::default();
     for policy in policies {
         let group = (policy, policy.vfs(&pf.nic.names));
+        let failed = merged.losers.iter().filter(|(_, verdict)| verdict.state == State::Failed);
+        let shadows = failed.filter(|(it, _)| !it.vfs(&pf.nic.names).is_disjoint(&group.1));
+        let is_shadowed =
+            shadows.map(|(it, _)| it.priority).chain(unusable).any(|it| it < policy.priority);
         let lost = obstacle(policy, pf)
-            .or_else(|| refusal(policy, pf, refused?))
-            .or_else(|| merged.groups.iter().find_map(|stronger| conflict(&group, stronger)));
+            .or_else(|| refused.iter().find_map(|refused| refusal(policy, pf, refused)))
+            .or_else(|| merged.groups.iter().find_map(|stronger| conflict(&group, stronger)))
+            // A slip in a stronger policy must not have this one remake or rebind that one's VFs.
+            .or_else(|| {
+                (is_shadowed && !is_in_place(&group, pf))
+                    .then(|| Verdict::of(State::Overridden, "a stronger policy has failed"))
+            });
         match lost {
             Some(verdict) => merged.losers.push((policy, verdict)),
             None => merged.groups.push(group),
         }
     }
     merged
+}
+
+fn setup_of(policy: &Policy) -> Setup {
+    Setup { driver: policy.driver, mtu: policy.mtu.filter(|_| policy.driver == Driver::Kernel) }
+}
+
+fn is_in_place((policy, vfs): &Group, pf: &Pf) -> bool {
+    policy.num_vfs <= pf.count()
+        && !has_other_mode(policy, pf)
+        && vfs.iter().all(|&index| pf.vfs[index as usize].has(setup_of(policy)))
 }
 
 impl Merged<'_> {
@@ -48,8 +69,7 @@ impl Merged<'_> {
         let count = policies().map(|policy| policy.num_vfs).max()?;
         let mut vfs = BTreeMap::new();
         for (policy, indexes) in &self.groups {
-            let mtu = policy.mtu.filter(|_| policy.driver == Driver::Kernel);
-            vfs.extend(indexes.iter().map(|&index| (index, Setup { driver: policy.driver, mtu })));
+            vfs.extend(indexes.iter().map(|&index| (index, setup_of(policy))));
         }
         let is_external = policies().any(|policy| policy.externally_managed);
         Some(Target {
@@ -100,6 +120,12 @@ fn obstacle(policy: &Policy, pf: &Pf) -> Option<Verdict> {
     if policy.switchdev == Some(true) && pf.switchdev.is_none() {
         return fail("the PF's driver has no switchdev mode".into(), "remove eSwitchMode");
     }
+    if has_other_mode(policy, pf) && pf.has_subfunctions {
+        return fail(
+            "another eSwitchMode would destroy the PF's subfunctions".into(),
+            "remove eSwitchMode, or the subfunctions",
+        );
+    }
     let lacks = [
         (pf.count() < wanted, format!("has {} of {wanted} VFs", pf.count())),
         (policy.mtu.is_some_and(|mtu| link.mtu < mtu), format!("has an MTU of {}", link.mtu)),
@@ -116,6 +142,7 @@ fn has_other_mode(policy: &Policy, pf: &Pf) -> bool {
 fn refusal(policy: &Policy, pf: &Pf, refused: &Failure) -> Option<Verdict> {
     let asks_for_it = match refused.step {
         Step::Count(count) => policy.num_vfs >= count && policy.num_vfs > pf.count(),
+        Step::Mtu(mtu) => policy.mtu >= Some(mtu) && pf.link.is_some_and(|link| link.mtu < mtu),
         _ => has_other_mode(policy, pf),
     };
     asks_for_it.then(|| refused.verdict())

@@ -123,6 +123,11 @@ fn a_slip_in_a_policy_keeps_its_last_definition() {
     node.configure(&[("a", "eth0", 4, json!({"mut": 9000})), ("b", "eth9", 1, json!({}))]);
     assert_eq!((node.settle(), node.offered()), (vec![], "aaaa".into()));
     assert!(node.told()[0].contains("\"mut\"") && node.told()[2].contains("unmatched"));
+
+    // Of two with one name, the one that is deleted does not come back in the other's place.
+    node.configure(&[("a", "eth0#0", 4, json!({})), ("a", "eth0#1", 4, json!({}))]);
+    node.configure(&[("a", "eth0#1", 4, json!({"mut": 1})), ("b", "eth9", 1, json!({}))]);
+    assert_eq!((node.settle(), node.offered()), (vec![], "-a--".into()));
 }
 
 #[test]
@@ -142,6 +147,57 @@ fn a_count_that_the_card_refuses_is_not_tried_again_at_the_cost_of_other_vfs() {
     node.card.room = 8;
     (0..2).for_each(|_| drop(node.settle()));
     assert_eq!(node.offered(), "aa");
+}
+
+#[test]
+fn several_refusals_are_remembered_together_and_through_other_edits() {
+    let mut node = serving();
+    (node.card.room, node.card.has_xdp) = (4, true);
+    let mut policies =
+        vec![("a", "eth0#0-3", 4, json!({})), ("b", "eth0#4", 6, json!({"mtu": 9000}))];
+    node.configure(&policies);
+    assert_eq!(
+        (node.settle(), node.offered()),
+        (vec!["raise the PF's MTU to 9000".into()], "aaaa".into())
+    );
+    policies.push(("c", "eth0#5", 6, json!({})));
+    node.configure(&policies);
+    (0..2).for_each(|_| drop(node.settle()));
+    policies.insert(0, ("d", "eth9", 1, json!({})));
+    node.configure(&policies);
+    assert_eq!((node.settle(), node.offered()), (vec![], "aaaa".into()));
+}
+
+#[test]
+fn a_slip_in_a_stronger_policy_lets_no_weaker_one_change_its_vfs() {
+    for (count, more) in [(400, json!({"priority": 1})), (4, json!({"priority": 1, "mut": 1}))] {
+        let mut node = serving();
+        node.configure(&[("b", "eth0", count, more.clone()), ("c", "eth0", 8, vfio())]);
+        assert_eq!((node.settle(), node.offered()), (vec![], "----".into()));
+        // One that needs no change goes on serving.
+        node.configure(&[("d", "eth0", count, more), ("a", "eth0", 4, json!({}))]);
+        assert_eq!((node.settle(), node.offered()), (vec![], "aaaa".into()));
+    }
+}
+
+#[test]
+fn a_change_that_waits_can_be_taken_back_by_an_empty_list() {
+    let mut node = serving();
+    node.card.pods.insert(1, "x/a".into());
+    node.configure(&[("a", "eth0", 6, json!({}))]);
+    node.settle();
+    node.configure(&[]);
+    node.card.pods.clear();
+    assert_eq!(node.settle(), NOTHING);
+}
+
+#[test]
+fn a_mode_is_not_changed_under_subfunctions() {
+    let mut node = Node::new("mlx5");
+    node.card.pf.borrow_mut().has_subfunctions = true;
+    node.configure(&[("a", "eth0", 2, json!({"eSwitchMode": "switchdev"}))]);
+    assert_eq!(node.settle(), NOTHING);
+    assert!(node.told()[0].ends_with("would destroy the PF's subfunctions"));
 }
 
 #[test]

@@ -51,6 +51,7 @@ fn a_pod_gets_the_requests_that_its_networks_need() {
         network("tenant", "blue", Some("x.io/b")),
         network("tenant", "plain", None),
         network("default", "red", Some("x.io/b")),
+        network("kube-system", "red", Some("x.io/b")),
         network("private", "red", Some("x.io/b")),
     ]);
     // The pod's own namespace is bound twice here.
@@ -63,7 +64,7 @@ fn a_pod_gets_the_requests_that_its_networks_need() {
         serde_json::from_str(&control.sh_with(create, &pod.to_string())).unwrap()
     };
     let none = [Value::Null];
-    control.write("/run/work/pod", &pod("red,default/red", &none).to_string());
+    control.write("/run/work/pod", &pod("red,kube-system/red", &none).to_string());
     control.until(&format!(
         "{create} </run/work/pod | jq -e '.spec.containers[0].resources.limits | length == 2'"
     ));
@@ -112,7 +113,7 @@ fn a_pod_gets_the_requests_that_its_networks_need() {
         assert_eq!(admit(&admitted)["spec"], admitted["spec"], "a copy of the pod gets no more");
     }
     let mut other = pod("", &none);
-    other["metadata"]["annotations"] = json!({"v1.multus-cni.io/default-network": "blue"});
+    other["metadata"]["annotations"] = json!({"v1.multus-cni.io/default-network": "red"});
     assert_eq!(limits(&admit(&other)), json!([b(1)]));
     other["metadata"]["annotations"].take();
     let untouched = admit(&other);

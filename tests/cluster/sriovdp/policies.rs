@@ -43,10 +43,7 @@ fn policies_make_vfs_once_the_host_has_let_go_of_the_old_ones() {
     );
     let dry_run = node.json(&format!("sriovdp -dry-run=json {FOLDERS}"))["policies"][1].take();
     assert_eq!(dry_run["waitsFor"], json!([{"device": node.vf(1, 5), "holder": holder}]));
-    assert_eq!(
-        dry_run["changes"],
-        json!(["remove the VFs", "raise the PF's MTU to 9000", "make 4 VFs", "give VF 2 vfio-pci"])
-    );
+    assert_eq!(dry_run["changes"], json!(["remove the VFs", "make 4 VFs", "give VF 2 vfio-pci"]));
     assert!(node.run("ferrule doctor").stdout.contains(holder));
     assert_eq!(node.sh(VFS), ["1500"; 7].join(" "));
 

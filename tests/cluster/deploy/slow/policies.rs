@@ -70,10 +70,7 @@ fn one_chart_makes_vfs_adds_requests_and_shows_the_cluster() {
     let all: Value = serde_json::from_str(&kubectl_ferrule(&lab, "status -o json").1).unwrap();
     let counts = |node, free, allocated| json!({"node": node, "pool": POOL, "free": free, "allocated": allocated});
     assert_eq!(all["pools"], json!([counts("node1", 13, 1), counts("node2", 12, 2)]));
-    assert_eq!(
-        kubectl_ferrule(&lab, "doctor"),
-        (true, "Nothing was found on 2 of 2 nodes.\n".into())
-    );
+    assert_eq!(kubectl_ferrule(&lab, "doctor"), (true, "2 of 2 nodes have no finding.\n".into()));
 
     // What the policy cannot read, multus names.
     lab.apply(&[pod("odd", first, r#"[{"name": "vlan10\u0030"}]"#, &[])]);
@@ -101,7 +98,7 @@ fn one_chart_makes_vfs_adds_requests_and_shows_the_cluster() {
     assert!(
         !status_ok
             && status.contains("node1  intel.com/sriov  6")
-            && status.contains("node2 did not answer")
+            && status.contains("node2 is left out: no answer")
     );
     let findings: Vec<Value> = serde_json::from_str(&doctor).unwrap();
     let problems: Vec<_> = findings
