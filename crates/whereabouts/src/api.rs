@@ -50,7 +50,7 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    /// All requests share `timeout`. With no namespace, it is the kubeconfig's, as in Go.
+    /// All requests share `timeout`. With no namespace, it is the kubeconfig's.
     pub(crate) fn new(
         kubeconfig: &Path,
         namespace: Option<&str>,
@@ -59,9 +59,7 @@ impl Api {
     ) -> Result<Self, Error> {
         let namespace = match namespace {
             Some(namespace) => namespace.into(),
-            None => {
-                ferrule_k8s::context_namespace(kubeconfig)?.unwrap_or_else(|| "kube-system".into())
-            }
+            None => namespace_of(kubeconfig)?,
         };
         let client = RetryingClient::new("whereabouts", Some(kubeconfig), timeout);
         let client = client.ok_or_else(|| Error::new(Code::INTERNAL, "there is no kubeconfig"))?;
@@ -199,6 +197,11 @@ impl Api {
             Patience::Once => self.client.once(request).await,
         }
     }
+}
+
+/// Where a kubeconfig has the objects. As in Go, that is its context's namespace, or else `kube-system`.
+pub fn namespace_of(kubeconfig: &Path) -> Result<String, Error> {
+    Ok(ferrule_k8s::context_namespace(kubeconfig)?.unwrap_or_else(|| "kube-system".into()))
 }
 
 fn explain(error: ferrule_k8s::Error, verb: &str, kind: Kind) -> Error {

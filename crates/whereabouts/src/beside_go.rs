@@ -1,7 +1,7 @@
 //! The one race that the Go plugin does not lose safely.
 //!
 //! It looks for a reservation, writes its pool, and only then creates the reservation. If ours has
-//! come in between and its pool is another one, its ADD fails, and the DEL that follows deletes our
+//! come in between, its ADD fails, and the DEL that follows deletes our
 //! reservation. Its next ADD could then give our address out again. It does all that under its
 //! Lease, so once the holder has changed it shows whether that has happened.
 
@@ -14,9 +14,11 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use crate::api::{Api, LEASES, POOLS, RESERVATIONS};
-use crate::objects::{Claim, Named, Owner, Pool, Reservation, pool_name};
+use crate::objects::{Claim, Named, Owner, Pool, Reservation, age, pool_name};
 
 const LEASE: &str = "whereabouts";
+/// No Go plugin has been at work for so long, even if two clocks differ by minutes.
+const IDLE: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(100);
 /// A holder that has not renewed for twice the Lease's default time has been killed.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -29,7 +31,10 @@ pub(crate) async fn is_safe(
     address: IpAddr,
     owner: &Owner,
 ) -> Result<bool, Error> {
-    if api.get::<Named>(LEASES, LEASE).await?.is_none() {
+    let lease = read_lease(api).await?;
+    if lease.is_null()
+        || !is_held(&lease) && age(lease["renewTime"].as_str().unwrap_or_default()) > IDLE
+    {
         return Ok(true);
     }
     let around: Vec<_> = (0..)
@@ -39,10 +44,9 @@ pub(crate) async fn is_safe(
     let names = api.list::<Named>(POOLS).await?.into_iter().map(|pool| pool.metadata.name);
     let rivals: Vec<_> =
         names.filter(|name| *name != claim.pool && around.contains(name)).collect();
-    if rivals.is_empty() {
-        return Ok(true);
+    if !rivals.is_empty() {
+        outlast_holder(api).await?;
     }
-    outlast_holder(api).await?;
     for name in rivals {
         if api
             .get::<Pool>(POOLS, &name)
@@ -61,16 +65,11 @@ pub(crate) async fn is_safe(
 }
 
 async fn outlast_holder(api: &Api) -> Result<(), Error> {
-    let read = async || {
-        Ok::<_, Error>(api.get::<Value>(LEASES, LEASE).await?.unwrap_or_default()["spec"].take())
-    };
     let term = |lease: &Value| (lease["holderIdentity"].clone(), lease["acquireTime"].clone());
-    let (mut last, mut renewed) = (read().await?, Instant::now());
-    while last["holderIdentity"].as_str().is_some_and(|it| !it.is_empty())
-        && renewed.elapsed() < SILENCE
-    {
+    let (mut last, mut renewed) = (read_lease(api).await?, Instant::now());
+    while is_held(&last) && renewed.elapsed() < SILENCE {
         sleep(POLL).await;
-        let lease = read().await?;
+        let lease = read_lease(api).await?;
         if term(&lease) != term(&last) {
             break;
         }
@@ -79,4 +78,13 @@ async fn outlast_holder(api: &Api) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// Its `spec`, or null.
+async fn read_lease(api: &Api) -> Result<Value, Error> {
+    Ok(api.get::<Value>(LEASES, LEASE).await?.unwrap_or_default()["spec"].take())
+}
+
+fn is_held(lease: &Value) -> bool {
+    lease["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
 }

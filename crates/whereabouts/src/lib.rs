@@ -12,7 +12,7 @@
 //! |---|---|
 //! | `verbs` | ADD, DEL, CHECK, GC and STATUS |
 //! | `agent`, `survey` | What the node's agent does, and what an operator's tool shows |
-//! | `take` | Choosing an address, and taking it |
+//! | `take`, `adopt` | Choosing an address and taking it; taking over what the Go plugin gave |
 //! | `slices`, `beside_go` | This node's share of a range; a race with the Go plugin |
 //! | `reclaim` | Whose addresses may be freed with no DEL |
 //! | `release` | Giving an address back |
@@ -20,6 +20,7 @@
 //! | `objects` | The objects, and their names |
 //! | `range`, `spans` | Which addresses a range has |
 
+mod adopt;
 mod agent;
 mod api;
 mod beside_go;
@@ -40,6 +41,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use agent::Agent;
+pub use api::namespace_of;
 pub use config::{FLAT_FILE, NODE_NAME_FILE, validate_config};
 use ferrule_cni::{AddResult, Attachment, Error, Plugin, Request, ValidAttachment};
 use record::Store;
@@ -74,8 +76,9 @@ pub fn is_ours(binary: &Path) -> bool {
 
 impl Whereabouts {
     /// Finishes the releases that this node owes, and those of attachments that are proven dead.
-    pub async fn finish_releases(&self) -> Result<(), Error> {
-        reclaim::own_dead(self.store()).await
+    /// `kubeconfig` is for those whose own does not work.
+    pub async fn finish_releases(&self, kubeconfig: &Path) -> Result<(), Error> {
+        reclaim::own_dead(self.store(), Some(kubeconfig)).await
     }
 
     /// How many attachments have ended, and still have their addresses.

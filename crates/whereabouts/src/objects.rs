@@ -9,11 +9,14 @@ use std::time::{Duration, SystemTime};
 use ipnet::IpNet;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::range::{Range, address_in, number};
 
 /// On a reservation: the node that may free it.
 pub(crate) const NODE: &str = "ferrule/node";
+/// On a reservation: that node's boot.
+pub(crate) const BOOT: &str = "ferrule/boot";
 /// On a reservation: its entry, as `pool/offset`.
 pub(crate) const ENTRY: &str = "ferrule/entry";
 /// On a reservation: the StatefulSet for as long as which the address is kept.
@@ -30,6 +33,7 @@ pub(crate) const KEPT: &str = "kept";
 pub(crate) struct Metadata {
     pub name: String,
     pub resource_version: String,
+    pub creation_timestamp: String,
     pub annotations: BTreeMap<String, String>,
     pub managed_fields: Option<IgnoredAny>,
 }
@@ -122,6 +126,11 @@ pub(crate) struct Claim {
 }
 
 impl Owner {
+    /// As a reservation has it.
+    pub(crate) fn as_spec(&self) -> Value {
+        json!({"containerid": self.id, "podref": self.podref, "ifname": self.ifname})
+    }
+
     pub(crate) fn is_same_attachment(&self, other: &Self) -> bool {
         self.id == other.id && self.has_ifname_of(other)
     }
@@ -246,7 +255,7 @@ pub(crate) fn pool_name(network_name: &str, node: &str, subnet: IpNet) -> String
     joined([network_name, node, &subnet.to_string().replace([':', '/'], "-")])
 }
 
-fn reservation_name(network_name: &str, address: IpAddr) -> String {
+pub(crate) fn reservation_name(network_name: &str, address: IpAddr) -> String {
     let text = address.to_string().replace(':', "-");
     // A name cannot end in a dash.
     joined([network_name, &text]) + if text.ends_with('-') { "0" } else { "" }
@@ -260,10 +269,14 @@ pub(crate) fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
+/// How long ago one of the API's times was. Zero if it is none, or is still to come.
+pub(crate) fn age(time: &str) -> Duration {
+    let time = time.parse::<jiff::Timestamp>().ok();
+    time.and_then(|time| SystemTime::from(time).elapsed().ok()).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

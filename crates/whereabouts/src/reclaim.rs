@@ -3,6 +3,7 @@
 //! A node judges its own attachments. Another node's are dead only when that node has been deleted
 //! or declared out of service, and the pod has left it too. A node that is cut off keeps them.
 
+use std::path::Path;
 use std::time::Duration;
 
 use ferrule_cni::{Code, Error, files};
@@ -48,9 +49,10 @@ impl Node {
 }
 
 /// Releases this node's dead attachments. One that another call is working on is left to it.
-pub(crate) async fn own_dead(store: Store<'_>) -> Result<(), Error> {
+///
+/// `spare` is a kubeconfig for the records whose own has expired, or is out of the caller's sight.
+pub(crate) async fn own_dead(store: Store<'_>, spare: Option<&Path>) -> Result<(), Error> {
     let (boot_id, mut failure) = (files::boot_id()?, None);
-    let mut last: Option<(Record, Api)> = None;
     for key in store.keys() {
         let Ok(_turn) = store.turn(&key, Duration::ZERO).await else { continue };
         let Some(record) = store.load(&key)? else {
@@ -61,20 +63,20 @@ pub(crate) async fn own_dead(store: Store<'_>) -> Result<(), Error> {
         if is_waiting || !record.is_dead(&boot_id) {
             continue;
         }
-        let api = match last.take().filter(|(it, _)| {
-            (&it.kubeconfig, &it.namespace) == (&record.kubeconfig, &record.namespace)
-        }) {
-            Some((_, api)) => api.briefly(EACH_RECORD),
-            None => connect(&record, EACH_RECORD)?,
-        };
-        if let Err(error) = finish(&api, store, record.clone()).await {
+        let release =
+            async |record: Record| finish(&connect(&record, EACH_RECORD)?, store, record).await;
+        let mut released = release(record.clone()).await;
+        if let Some(spare) = spare.filter(|spare| released.is_err() && **spare != record.kubeconfig)
+        {
+            released = release(Record { kubeconfig: spare.into(), ..record }).await;
+        }
+        if let Err(error) = released {
             // Each of the others would wait for that server too.
             if error.code() == Code::TRY_AGAIN {
                 return Err(error);
             }
             failure.get_or_insert(error.context(&key));
         }
-        last = Some((record, api));
     }
     failure.map_or(Ok(()), Err)
 }
@@ -86,7 +88,12 @@ pub(crate) fn owed(store: Store<'_>) -> usize {
 }
 
 pub(crate) fn connect(record: &Record, timeout: Duration) -> Result<Api, Error> {
-    Api::new(&record.kubeconfig, Some(&record.namespace), timeout, Patience::Once)
+    Api::new(
+        &record.kubeconfig,
+        Some(&*record.namespace).filter(|it| !it.is_empty()),
+        timeout,
+        Patience::Once,
+    )
 }
 
 /// Frees the address if its node is gone, or it is kept for a StatefulSet that is. Says whether it did.

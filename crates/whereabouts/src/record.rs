@@ -1,5 +1,8 @@
 //! What this node may hold for one attachment. It is on the disk before the API server hears of it.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,7 +10,7 @@ use ferrule_cni::liveness::{Evidence, Progress, Runtime};
 use ferrule_cni::{Attachment, Code, Error, NetworkName, Turn, files};
 use serde::{Deserialize, Serialize};
 
-use crate::objects::{Claim, Owner, PoolId};
+use crate::objects::{BOOT, Claim, ENTRY, NODE, Owner, PoolId, STATEFUL_SET};
 
 const VERSION: u32 = 1;
 
@@ -18,6 +21,7 @@ pub(crate) struct Record {
     pub owner: Owner,
     pub network: Option<NetworkName>,
     pub kubeconfig: PathBuf,
+    /// Empty if the kubeconfig could not be read.
     pub namespace: String,
     pub boot_id: String,
     pub stage: Stage,
@@ -55,6 +59,21 @@ pub(crate) struct Search {
 impl Record {
     pub(crate) fn key(&self) -> String {
         format!("{}-{}", self.owner.id, self.owner.ifname)
+    }
+
+    /// The annotations of a claim's reservation, by which another node can free it.
+    pub(crate) fn notes(
+        &self,
+        claim: &Claim,
+        node: Option<&str>,
+    ) -> BTreeMap<&'static str, String> {
+        let mut notes = BTreeMap::from([
+            (ENTRY, format!("{}/{}", claim.pool, claim.offset)),
+            (BOOT, self.boot_id.clone()),
+        ]);
+        notes.extend(node.map(|node| (NODE, node.into())));
+        notes.extend(self.stateful_set.clone().map(|set| (STATEFUL_SET, set)));
+        notes
     }
 
     /// Only for a caller that has the attachment's turn, so that no ADD is running.
@@ -101,7 +120,8 @@ impl Store<'_> {
         let path = self.0.join(record.key());
         let bytes = serde_json::to_vec(&Record { version: VERSION, ..record.clone() });
         let bytes = bytes.map_err(|error| Error::new(Code::INVALID_CONFIG, error))?;
-        files::replace(&path, &bytes, 0o600)?;
+        let fill = |file: &mut File| file.write_all(&bytes).and_then(|()| file.sync_all());
+        ferrule_files::replace(&path, 0o600, fill).map_err(files::failed("write", &path))?;
         files::sync(&path)
     }
 

@@ -16,6 +16,8 @@ use crate::record::{Record, Search, Stage, Store};
 pub(crate) const REST: Duration = Duration::from_secs(300);
 /// All of an object's annotations must fit in 256 KiB.
 const MAX_RESTING: usize = 2048;
+/// A patch may have 10,000 operations.
+const MAX_TIDIED: usize = 1000;
 /// The API server gives a request a minute.
 pub(crate) const DOUBT: Duration = Duration::from_secs(75);
 const ATTEMPTS: usize = 5;
@@ -180,7 +182,11 @@ pub(crate) fn tidy(pool: &Pool) -> Vec<Value> {
     let resting =
         freed.partition_point(|(time, _)| now().saturating_sub(*time) < REST).min(MAX_RESTING);
     operations.extend(
-        freed[resting..].iter().flat_map(|(_, address)| forget_freed(&pool.offset(*address))),
+        freed[resting..]
+            .iter()
+            .rev()
+            .take(MAX_TIDIED)
+            .flat_map(|(_, address)| forget_freed(&pool.offset(*address))),
     );
     operations
 }
@@ -193,4 +199,16 @@ pub(crate) fn forget_freed(offset: &str) -> [Value; 2] {
 
 pub(crate) fn keeps_changing(name: &str) -> Error {
     Error::new(Code::TRY_AGAIN, format_args!("the API server keeps refusing to change {name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mass_deletion_does_not_make_the_next_patch_too_long() {
+        let notes: Value = (1..8000).map(|offset| (format!("{FREED}{offset}"), "1")).collect();
+        let pool = json!({"metadata": {"annotations": notes}, "spec": {"range": "10.0.0.0/16", "allocations": {}}});
+        assert_eq!(tidy(&serde_json::from_value(pool).unwrap()).len(), 2 * MAX_TIDIED);
+    }
 }

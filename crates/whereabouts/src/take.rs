@@ -1,6 +1,6 @@
 //! Choosing an address of one range, and taking it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -8,9 +8,7 @@ use ferrule_cni::{Code, Error};
 use serde_json::json;
 
 use crate::api::{Api, POOLS, RESERVATIONS, operation};
-use crate::objects::{
-    Claim, ENTRY, KEPT, NODE, Named, Owner, Pool, PoolId, Reservation, SIZE, STATEFUL_SET, now,
-};
+use crate::objects::{Claim, KEPT, Named, Owner, Pool, PoolId, Reservation, SIZE, now};
 use crate::range::{Range, address_in, invalid, number};
 use crate::record::{Record, Store};
 use crate::release::{REST, forget_freed, give_back, keeps_changing, patch_pool, tidy};
@@ -130,7 +128,7 @@ impl Taker<'_> {
     /// Frees what is proven dead on this node, and `wanted` if its node is gone.
     async fn reclaim(&self, wanted: Option<Claim>) -> Result<(), Error> {
         // What fails here stays recorded, and is no reason to fail this pod.
-        let _ = reclaim::own_dead(self.store).await;
+        let _ = reclaim::own_dead(self.store, None).await;
         let Some(claim) = wanted else { return Ok(()) };
         match self.api.get(RESERVATIONS, &claim.reservation).await? {
             Some(reservation) => reclaim::if_orphaned(self.api, &reservation).await.map(drop),
@@ -175,12 +173,8 @@ impl Taker<'_> {
 
     async fn reserve(&self, claim: &Claim) -> Result<bool, Error> {
         let owner = &self.record.owner;
-        let entry = Some(format!("{}/{}", claim.pool, claim.offset));
-        let notes =
-            [(ENTRY, &entry), (NODE, &self.node), (STATEFUL_SET, &self.record.stateful_set)];
-        let notes: BTreeMap<_, _> =
-            notes.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))).collect();
-        let spec = json!({"containerid": owner.id, "podref": owner.podref, "ifname": owner.ifname});
+        let notes = self.record.notes(claim, self.node.as_deref());
+        let spec = owner.as_spec();
         let object =
             json!({"metadata": {"name": claim.reservation, "annotations": notes}, "spec": spec});
         if self.api.create(RESERVATIONS, object).await? {
@@ -265,7 +259,7 @@ fn refusal(id: &PoolId, range: &Range, pool: &Pool, former: Option<(IpAddr, Owne
         Some((address, entry)) => Error::new(
             Code::TRY_AGAIN,
             format_args!(
-                "{address} is still held by this pod's earlier container {:.13}; if that one's node is gone for good, delete the Node",
+                "{address} is still held by this pod's earlier container {:.13}; `ferrule status --addresses` shows its node; if that is gone for good, delete the Node",
                 entry.id
             ),
         ),

@@ -50,7 +50,7 @@ async fn take_all(
 ) -> Result<Vec<IpAddr>, Error> {
     let _turn = store.turn(&key_of(attachment), TURN_TIMEOUT).await?;
     let api = Api::new(config.kubeconfig()?, None, ADD_TIMEOUT, Patience::Retry)?;
-    let mut record = new_record(config, request, attachment, &api)?;
+    let mut record = new_record(config, request, attachment, api.namespace.clone())?;
     let earlier = store.load(&record.key())?.unwrap_or_default();
     // A repeated ADD that fails must not take the addresses from a pod that is using them.
     let is_repeat = earlier.stage == Stage::Attached && earlier.boot_id == record.boot_id;
@@ -142,7 +142,7 @@ pub(crate) async fn del(
     let record = Record { stage: Stage::Ended, ..record };
     // On a full disk the release must still be tried.
     let saved = store.save(&record);
-    match finish(&reclaim::connect(&record, BRIEFLY)?, store, record).await {
+    match async { finish(&reclaim::connect(&record, BRIEFLY)?, store, record).await }.await {
         Err(error) if saved.is_ok() => {
             log.warning(format_args!("the release is left to the node's agent: {error}"));
             Ok(())
@@ -226,7 +226,7 @@ pub(crate) async fn gc(
             store.save(&Record { stage: Stage::Ended, ..record })?;
         }
     }
-    reclaim::own_dead(store).await
+    reclaim::own_dead(store, None).await
 }
 
 pub(crate) async fn status(store: Store<'_>, request: &Request) -> Result<(), Error> {
@@ -264,19 +264,19 @@ fn new_record(
     config: &Config,
     request: &Request,
     attachment: &Attachment,
-    api: &Api,
+    namespace: String,
 ) -> Result<Record, Error> {
-    let [namespace, name] =
+    let [pods_namespace, name] =
         ["K8S_POD_NAMESPACE", "K8S_POD_NAME"].map(|key| request.args.get(key).unwrap_or_default());
     Ok(Record {
         owner: Owner {
             id: attachment.container_id.to_string(),
-            podref: format!("{namespace}/{name}"),
+            podref: format!("{pods_namespace}/{name}"),
             ifname: attachment.ifname.to_string(),
         },
         network: request.name.clone(),
         kubeconfig: config.kubeconfig()?.into(),
-        namespace: api.namespace.clone(),
+        namespace,
         boot_id: files::boot_id()?,
         ..Record::default()
     })
@@ -288,7 +288,8 @@ fn unrecorded(
     request: &Request,
     attachment: &Attachment,
 ) -> Result<Record, Error> {
-    let api = Api::new(config.kubeconfig()?, None, BRIEFLY, Patience::Once)?;
+    let api = Api::new(config.kubeconfig()?, None, BRIEFLY, Patience::Once);
+    let namespace = api.map(|api| api.namespace).unwrap_or_default();
     let slice = config.slice_length.and(config.node_name()).zip(config.ranges.first()).map(
         |(node, range)| {
             let PoolId { name, space } = config.pool(&node, range.subnet);
@@ -299,7 +300,7 @@ fn unrecorded(
     let pools = config.ranges.iter().map(|range| config.pool("", range.subnet)).collect();
     Ok(Record {
         search: Some(Search { pools, slice }),
-        ..new_record(config, request, attachment, &api)?
+        ..new_record(config, request, attachment, namespace)?
     })
 }
 

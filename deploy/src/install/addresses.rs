@@ -4,11 +4,12 @@ use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ferrule_cni::{files, printable};
 use ferrule_http::{Reply, StatusCode};
 use ferrule_json::Object;
-use ferrule_whereabouts::{Agent, FLAT_FILE, NODE_NAME_FILE, Whereabouts};
+use ferrule_multus::Store;
+use ferrule_whereabouts::{Agent, FLAT_FILE, NODE_NAME_FILE, Whereabouts, namespace_of};
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 use serde_json::json;
 
@@ -25,6 +26,7 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(60);
 pub(crate) struct Addresses {
     kubeconfig: PathBuf,
     namespace: String,
+    node: String,
     pub gauges: Gauges,
 }
 
@@ -47,13 +49,24 @@ impl Addresses {
         let flat_file = conf_dir.join(FLAT_FILE);
         files::create_dir(&flat_file.with_file_name(""), 0o755)?;
         let kubeconfig = std::path::absolute(conf_dir.join(WHEREABOUTS_KUBECONFIG))?;
-        let addresses = Self { kubeconfig, namespace, gauges: Gauges::new()? };
-        addresses.renew(credentials)?;
-        place::private(&flat_file.with_file_name(NODE_NAME_FILE), node.as_bytes())?;
         let flat = files::read(&flat_file, ferrule_json::MAX_BYTES)?
             .map(|bytes| ferrule_json::from_slice(&bytes));
         let mut flat: Object =
             flat.transpose().with_context(|| flat_file.display().to_string())?.unwrap_or_default();
+        // Empty pools in another namespace would give the addresses of running pods out again.
+        let former = flat
+            .get("kubernetes")
+            .and_then(|it| it["kubeconfig"].as_str())
+            .and_then(|it| namespace_of(Path::new(it)).ok());
+        if let Some(former) = former.filter(|former| *former != namespace) {
+            bail!(
+                "this node's whereabouts has its objects in the namespace {former}; set whereabouts.namespace to that, or remove {} once no pod has an address",
+                flat_file.display()
+            );
+        }
+        let addresses = Self { kubeconfig, namespace, node: node.into(), gauges: Gauges::new()? };
+        addresses.renew(credentials)?;
+        place::private(&flat_file.with_file_name(NODE_NAME_FILE), node.as_bytes())?;
         ferrule_json::set(&mut flat, "kubernetes", json!({"kubeconfig": addresses.kubeconfig}));
         place::private(&flat_file, &serde_json::to_vec_pretty(&flat)?)?;
         Ok(addresses)
@@ -64,19 +77,26 @@ impl Addresses {
             .map(drop)
     }
 
-    pub(super) async fn tend(&self) -> Infallible {
+    pub(super) async fn tend(&self, multus: &Store) -> Infallible {
         let (plugin, agent) = (Whereabouts::default(), Agent::new(&self.kubeconfig));
-        let (mut swept, mut failures) = (None::<Instant>, Vec::new());
+        let (mut has_started, mut swept, mut failures) = (false, None::<Instant>, Vec::new());
         loop {
             tokio::time::sleep(OWN_PERIOD).await;
             // An uninstall has removed it.
             if !self.kubeconfig.exists() {
                 continue;
             }
-            let mut errors = Vec::from_iter(plugin.finish_releases().await.err());
+            let mut errors = Vec::from_iter(plugin.finish_releases(&self.kubeconfig).await.err());
             self.gauges.owed.with_label_values::<&str>(&[]).set(plugin.releases_owed() as f64);
             if swept.is_none_or(|at| at.elapsed() >= SWEEP_PERIOD) {
                 swept = Some(Instant::now());
+                if !has_started {
+                    let sandboxes = multus.records().unwrap_or_default();
+                    let containers =
+                        sandboxes.iter().map(|it| it.container_id.to_string()).collect();
+                    let started = agent.start(&plugin.state_dir, &self.node, &containers).await;
+                    has_started = started.map_err(|error| errors.push(error)).is_ok();
+                }
                 errors.extend(self.sweep(&agent).await.err());
             }
             for error in errors.iter().filter(|error| !failures.contains(*error)) {

@@ -98,11 +98,9 @@ impl Install {
         if let Some((name, file)) = self.node_name.zip(self.node_labels) {
             tokio::spawn(labels::follow(name, kubeconfig, file));
         }
+        let multus = Store::of(&Config::read_valid_keys(&settings));
         if self.retry_dels {
-            tokio::spawn(retries::watch(
-                paths.clone(),
-                Store::of(&Config::read_valid_keys(&settings)),
-            ));
+            tokio::spawn(retries::watch(paths.clone(), multus.clone()));
         }
         let template = ConfigTemplate {
             primary_dir: paths.primary_conf_dir().into(),
@@ -121,7 +119,7 @@ impl Install {
         let Some(whereabouts) = whereabouts else { return installer.run().await };
         tokio::select! {
             outcome = installer.run() => outcome,
-            never = whereabouts.tend() => match never {},
+            never = whereabouts.tend(&multus) => match never {},
         }
     }
 }

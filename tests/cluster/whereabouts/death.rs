@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ferrule_lab::IMAGE;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, with_nodes};
+use crate::rig::{Call, RESERVATIONS, Rig, with_nodes};
 
 fn spec(node: &str) -> Value {
     json!({"nodeName": node, "containers": [{"name": "main", "image": IMAGE}]})
@@ -40,7 +40,9 @@ fn whereabouts_frees_an_address_only_on_proof_of_death() {
             assert!(start.elapsed() < Duration::from_secs(limit), "{server}");
         }
         assert_eq!(rig.owners().len(), 5);
-        rig.kubeconfig_for("192.0.2.1", &file);
+        // The agent has a credential of its own.
+        std::fs::remove_file(&file).unwrap();
+        Call { container: "never-added".into(), ..outage }.del();
         assert!(rig.tend(0));
         assert_eq!(rig.owners(), ["collected", "fenced", "lost", "rebooted"]);
 
@@ -69,6 +71,15 @@ fn whereabouts_frees_an_address_only_on_proof_of_death() {
         [&stale, &lost, &fenced].into_iter().for_each(|call| call.del());
         assert_eq!(rig.owners(), ["new0", "new1"]);
         all.iter().for_each(|call| call.del());
+        rig.assert_empty();
+
+        // A node that has been installed anew has no records.
+        rig.call(0, "reimaged", &ipam).add();
+        std::fs::remove_dir_all(rig.dir(0).join("state")).unwrap();
+        rig.start_agent(0, &[]);
+        assert_eq!(rig.owners(), ["reimaged"]);
+        rig.lab.kubectl(&format!("annotate {RESERVATIONS} --all --overwrite ferrule/boot=earlier"));
+        rig.start_agent(0, &[]);
         rig.assert_empty();
 
         keeps_a_stateful_sets_address(rig);

@@ -82,3 +82,22 @@ fn whereabouts_gives_way_to_a_go_add_of_an_overlapping_range() {
         rig.assert_empty();
     });
 }
+
+#[test]
+#[ignore = "needs the lab and the Go programs: make test-peers"]
+fn whereabouts_takes_over_gos_addresses_so_that_a_deleted_nodes_come_back() {
+    with_nodes(1, |rig| {
+        let shared = json!({"range": "10.1.0.0/24", "ipRanges": [{"range": "fd00::/64"}], "network_name": "red"});
+        let apart = json!({"range": "10.2.0.0/24", "enable_overlapping_ranges": false});
+        let calls = [("shared", &shared), ("apart", &apart), ("elsewhere", &shared)]
+            .map(|(name, ipam)| rig.call(0, name, ipam));
+        calls.iter().for_each(|call| drop(by_go(rig, call).add()));
+        (0..2).for_each(|_| rig.start_agent(0, &["shared", "apart"]));
+        calls.iter().for_each(|call| drop(call.run("CHECK").unwrap()));
+        rig.lab.kubectl("delete node sim0");
+        assert!(rig.sweep());
+        assert_eq!(rig.owners(), ["elsewhere"; 2]);
+        calls.iter().for_each(|call| call.del());
+        rig.assert_empty();
+    });
+}

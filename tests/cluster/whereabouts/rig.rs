@@ -74,7 +74,15 @@ impl Rig {
     pub(crate) fn tend(&self, node: usize) -> bool {
         let mut plugin = Whereabouts::default();
         plugin.state_dir = self.dir(node).join("state");
-        block_on(plugin.finish_releases()).is_ok()
+        block_on(plugin.finish_releases(&self.kubeconfig)).is_ok()
+    }
+
+    /// What the node's agent does at its start.
+    pub(crate) fn start_agent(&self, node: usize, containers: &[&str]) {
+        let (state, containers) =
+            (self.dir(node).join("state"), containers.iter().map(ToString::to_string).collect());
+        block_on(Agent::new(&self.kubeconfig).start(&state, &format!("sim{node}"), &containers))
+            .unwrap();
     }
 
     /// What one agent does every minute.
