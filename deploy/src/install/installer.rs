@@ -190,7 +190,9 @@ impl Installer {
         let path = self.conf_dir.join(name);
         let (path, changed) = match chain {
             Some(chain) => chain.update(&Network::from_json(&config)?)?,
-            None => (path.clone(), place::private(&path, format!("{config:#}\n").as_bytes())?),
+            None => {
+                (path.clone(), write_unchained(&path, format!("{config:#}\n").as_bytes(), &[])?)
+            }
         };
         if changed {
             eprintln!("{} wraps {}", path.display(), primary.path.display());
@@ -211,9 +213,10 @@ impl Installer {
         let path = self.conf_dir.join(source.file_name().unwrap_or_default());
         let network = Network::from_json(&ferrule_json::parse(&bytes)?)?;
         let plugins: Vec<_> = network.types().map(str::to_owned).collect();
-        let (path, changed) = match Chain::find(&path, &[notes.plugins, plugins.clone()].concat()) {
+        let own = [notes.plugins, plugins.clone()].concat();
+        let (path, changed) = match Chain::find(&path, &own) {
             Some(chain) => chain.update(&network)?,
-            None => (path.clone(), place::private(&path, &bytes)?),
+            None => (path.clone(), write_unchained(&path, &bytes, &own)?),
         };
         if changed {
             eprintln!("{} is a copy of {}", path.display(), source.display());
@@ -236,6 +239,15 @@ impl Installer {
             _ => State::Serving(ours.into()),
         })
     }
+}
+
+/// Writes our config, unless it differs because an agent has joined it since this pass began.
+/// That agent's write starts the next pass.
+fn write_unchained(path: &Path, config: &[u8], own: &[String]) -> Result<bool> {
+    if place::is_private(path, config) || Chain::find(path, own).is_some() {
+        return Ok(false);
+    }
+    place::private(path, config)
 }
 
 /// Removes our config under its other name, unless an agent has renamed it to that just now.

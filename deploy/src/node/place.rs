@@ -12,6 +12,8 @@ use ferrule_cni::files;
 
 use super::lock::lock;
 
+const PRIVATE: u32 = 0o600;
+
 /// Fails unless `dir`, the value of `flag`, is a folder. Making it would hide a wrong mount.
 pub(crate) fn require_dir(flag: &str, dir: &Path) -> Result<()> {
     ensure!(
@@ -35,7 +37,12 @@ pub(crate) fn binary(source: &Path, dir: &Path, name: &str) -> Result<()> {
 
 /// Writes a file that only root can read, and tells whether it differed.
 pub(crate) fn private(path: &Path, bytes: &[u8]) -> Result<bool> {
-    put(Cursor::new(bytes), path, 0o600)
+    put(Cursor::new(bytes), path, PRIVATE)
+}
+
+/// Whether [`private`] would have nothing to write.
+pub(crate) fn is_private(path: &Path, bytes: &[u8]) -> bool {
+    holds(path, bytes, PRIVATE).unwrap_or(false)
 }
 
 fn put(mut content: impl Read + Seek, path: &Path, mode: u32) -> Result<bool> {
