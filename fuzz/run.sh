@@ -28,7 +28,7 @@ for option in level=4 inline-8bit-counters pc-table trace-compares; do
 done
 # Only what the targets spend their time in is worth optimising.
 optimised=()
-for package in serde_json indexmap ferrule-{cni,device-plugin,fuzz,ipam,json,kubelet,link,multus,sriov}; do
+for package in serde_json indexmap ferrule-{cni,device-plugin,fuzz,ipam,json,kubelet,link,multus,sriov,whereabouts}; do
     optimised+=(--config "profile.dev.package.$package.opt-level=1")
 done
 # Naming the target keeps the flags away from build scripts.

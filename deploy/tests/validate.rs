@@ -98,6 +98,37 @@ fn each_mistake_is_named_where_it_was_made() {
 }
 
 #[test]
+fn mistakes_in_policies_and_in_whereabouts_keys_are_named() {
+    const POLICIES: &str = include_str!("../examples/policies.yaml");
+    const WHEREABOUTS: &str = include_str!("../examples/whereabouts.yaml");
+    for (values, from, to, expected) in [
+        (POLICIES, "", "", "No mistake in 1 pool, 1 network and 2 pods."),
+        (POLICIES, "numVfs: 7", "numVfs: 7\n    vdpaType: vhost", "vdpaType"),
+        (POLICIES, "numVfs: 7", "numVf: 7", "numVfs"),
+        (POLICIES, "pf0,", "pf0#4-9,", "names VF 9, so numVfs must be at least 10"),
+        (WHEREABOUTS, "", "", "No mistake in 1 pool, 1 network and 2 pods."),
+        (WHEREABOUTS, "gateway:", "gatway:", r#"did you mean "gateway"?"#),
+        (WHEREABOUTS, "100.0/24", "100.0/33", "198.51.100.0/33"),
+        (WHEREABOUTS, "gateway: 198.51.100.1", "node_slice_size: /26", "node_slice_size"),
+    ] {
+        let values = values.replace(from, to);
+        let files = [("values.yaml", values.as_bytes()), ("pods.yaml", PODS.as_bytes())];
+        let (code, output) = validate("--strict", &files);
+        assert!(code == i32::from(from != to) && output.contains(expected), "{to:?}: {output}");
+    }
+}
+
+#[test]
+fn with_the_injector_a_pod_needs_no_request() {
+    let pods = PODS.replace("intel.com/sriov", "cpu");
+    for (enabled, code) in [(true, 0), (false, 1)] {
+        let values = format!("{VALUES}injector: {{enabled: {enabled}}}\n");
+        let files = [("values.yaml", values.as_bytes()), ("pods.yaml", pods.as_bytes())];
+        assert_eq!(validate("--strict", &files).0, code);
+    }
+}
+
+#[test]
 fn a_pool_config_and_a_definition_are_checked_against_each_other() {
     let pools = br#"{"resourceList": [{"resourceName": "fast", "selectors": {}}]}"#;
     let definition = br#"

@@ -42,5 +42,6 @@ pub fn authority(frame: &[u8]) -> Option<()> {
 #[test]
 fn the_seeds_are_accepted() {
     config(include_bytes!("../../fuzz/seeds/pool-config/pools")).unwrap();
+    config(include_bytes!("../../fuzz/seeds/pool-config/policies")).unwrap();
     authority(include_bytes!("../../fuzz/seeds/authority/request")).unwrap();
 }

@@ -26,6 +26,7 @@ static TARGET: LazyLock<Target> =
         "sriov-record" => ferrule_sriov::fuzz::record,
         "uevent" => ferrule_link::fuzz::uevent,
         "vf-list" => ferrule_link::fuzz::vf_list,
+        "whereabouts-config" => ferrule_whereabouts::fuzz::config,
         other => panic!("FUZZ_TARGET is {other:?}, which is no target"),
     });
 

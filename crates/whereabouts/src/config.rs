@@ -34,7 +34,7 @@ pub(crate) struct Config {
     pub is_sticky: bool,
     pub sleep_for_race: Duration,
     pub warnings: Vec<String>,
-    gateway: Option<IpAddr>,
+    pub gateway: Option<IpAddr>,
     /// The static addresses, the routes and the DNS settings.
     fixed: AddResult,
     kubeconfig: String,

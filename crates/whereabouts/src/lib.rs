@@ -25,6 +25,8 @@ mod agent;
 mod api;
 mod beside_go;
 mod config;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod objects;
 mod range;
 mod reclaim;

@@ -7,3 +7,4 @@ mod node;
 mod released;
 mod retries;
 mod uninstall;
+mod whereabouts;

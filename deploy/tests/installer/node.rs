@@ -99,6 +99,7 @@ impl Node {
             ("FERRULE_CNI_BIN_DIR", "bin"),
             ("FERRULE_SRIOV_STATE_DIR", "sriov"),
             ("FERRULE_MULTUS_STATE_DIR", "multus"),
+            ("FERRULE_WHEREABOUTS_STATE_DIR", "whereabouts"),
             ("FERRULE_CRIO_SOCKET", "crio.sock"),
         ]);
         command

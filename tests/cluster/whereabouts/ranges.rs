@@ -111,3 +111,44 @@ fn whereabouts_cuts_slices_with_no_controller_and_names_what_the_cluster_lacks()
         call.fails("ADD", "7: the credential may not get ippools; set the chart's");
     });
 }
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn whereabouts_holds_ten_thousand_addresses_in_a_pool_and_says_when_no_more_fit() {
+        with_nodes(1, |rig| {
+            let name = |pod: usize| format!("pod{pod:017}");
+            let container = |pod| format!("{}.{:043}", name(pod), 0);
+            let call = |pod| rig.call(0, &container(pod), &json!({"range": "10.7.0.0/16"}));
+            let fill = |pods| {
+                let entry = |pod: usize| {
+                    let owner = json!({"id": container(pod), "podref": format!("default/{}", name(pod)), "ifname": "net1"});
+                    (pod.to_string(), owner)
+                };
+                let spec = json!({"range": "10.7.0.0/16", "allocations": serde_json::Map::from_iter((1..=pods).map(entry))});
+                let pool = json!({"apiVersion": "whereabouts.cni.cncf.io/v1alpha1", "kind": "IPPool", "metadata": {"name": "10.7.0.0-16"}, "spec": spec});
+                let file = rig.dir(0).join("pool");
+                std::fs::write(&file, pool.to_string()).unwrap();
+                rig.lab.kubectl(&format!("delete {POOLS} --all"));
+                rig.lab.kubectl(&format!(
+                    "create -n kube-system --validate=false -f {}",
+                    file.display()
+                ));
+            };
+            fill(10_000);
+            call(0).add();
+            call(0).del();
+
+            fill(10_600);
+            call(0).fails(
+                "ADD",
+                "has 10600 entries, and no object can be larger; set node_slice_size",
+            );
+            call(1).del();
+            assert!(rig.tend(0));
+            assert_eq!(rig.owners().len(), 10_599);
+        });
+    }
+}
