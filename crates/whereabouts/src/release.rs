@@ -153,7 +153,7 @@ async fn leave_pool(
 }
 
 /// A node's calls take turns at this. The server would otherwise work each patch out anew for
-/// every other that gets in ahead of it.
+/// every other that gets in ahead of it. Between nodes, the chart has the server queue them.
 pub(crate) async fn patch_pool(
     api: &Api,
     node: Option<Store<'_>>,

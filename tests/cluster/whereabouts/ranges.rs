@@ -27,6 +27,10 @@ fn whereabouts_gives_each_address_of_its_ranges_to_one_pod() {
             );
         }
         calls[0].fails("STATUS", "50: all addresses of 10.1.0.0/28 are taken");
+        // The chart's queue had their writes. Without it, 200 nodes at once take a minute.
+        rig.lab.kubectl(
+            "get --raw /metrics | grep 'dispatched_requests_total{flow_schema=.ferrule-ippools.'",
+        );
 
         // A range that is full takes back what the ranges before it gave.
         let two = json!({"range": "10.2.0.0/24", "ipRanges": [{"range": "10.1.0.8/29", "range_start": "10.1.0.12"}]});

@@ -11,6 +11,7 @@ kubectl delete configmaps "${now[@]}" \
     --field-selector metadata.name!=kube-root-ca.crt,metadata.name!=extension-apiserver-authentication,metadata.name!=kube-apiserver-legacy-service-account-token-tracking
 kubectl delete serviceaccounts --field-selector metadata.name!=default "${now[@]}"
 kubectl delete clusterroles,clusterrolebindings --selector '!kubernetes.io/bootstrapping'
+kubectl delete flowschemas,prioritylevelconfigurations --selector app.kubernetes.io/part-of=ferrule
 # Kubernetes 1.29 has none of these.
 policies=$(kubectl api-resources --api-group admissionregistration.k8s.io --output name | sed -n /admissionpolic/p | paste -sd,)
 [ -z "$policies" ] || kubectl delete "$policies" --all

@@ -139,7 +139,8 @@ impl Lab {
         let [chart, copy] = [&chart, &file].map(|path| quote(&path.to_string_lossy()));
         self.control.sh(&format!(
             "helm template ferrule {chart} -n kube-system --kube-version 1.34.0 --set whereabouts.enabled=true \
-                 -s templates/whereabouts.yaml -s templates/rbac.yaml | kubectl apply --validate=false -f -
+                 -s templates/whereabouts.yaml -s templates/whereabouts-queue.yaml -s templates/rbac.yaml |
+                 kubectl apply --validate=false -f -
              sed \"s/token: \\\".*\\\"/token: $(kubectl -n kube-system create token ferrule --duration 2h)/\" $KUBECONFIG >{copy}"
         ));
         self.control.until(&format!("kubectl --kubeconfig {copy} -n kube-system get ippools,nodeslicepools,overlappingrangeipreservations"));

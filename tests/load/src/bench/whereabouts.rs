@@ -27,11 +27,13 @@ struct Bench {
 pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
     let mut bench =
         Bench { dir: Path::new(&env::var("LAB_RUN")?).join("share/scratch"), serial: 0 };
-    fs::write(
-        bench.dir.join("flat"),
-        json!({"kubernetes": {"kubeconfig": env::var("KUBECONFIG")?}}).to_string(),
-    )?;
     let subjects = programs.both("whereabouts");
+    // Ferrule has the chart's credential. Go needs other rights, and has the administrator's.
+    let credentials = [bench.dir.join("whereabouts.kubeconfig"), env::var("KUBECONFIG")?.into()];
+    for ((_, plugin), kubeconfig) in subjects.iter().zip(credentials) {
+        let flat = json!({"kubernetes": {"kubeconfig": kubeconfig}});
+        fs::write(bench.flat_file(plugin), flat.to_string())?;
+    }
     for _ in 0..BURSTS {
         for (subject, plugin) in &subjects {
             bench.burst(plugin, 20, subject, table)?;
@@ -59,9 +61,13 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
 }
 
 impl Bench {
+    fn flat_file(&self, plugin: &Path) -> PathBuf {
+        self.dir.join(plugin.to_string_lossy().replace('/', "_"))
+    }
+
     fn call(&mut self, plugin: &Path, node: usize, range: &str) -> Call {
         self.serial += 1;
-        let ipam = json!({"type": "whereabouts", "range": range, "configuration_path": self.dir.join("flat")});
+        let ipam = json!({"type": "whereabouts", "range": range, "configuration_path": self.flat_file(plugin)});
         let config = json!({"cniVersion": "1.0.0", "name": "bench", "ipam": ipam});
         let mut call =
             Call::new(plugin.into(), config, &format!("{:064x}", self.serial), "/run/netns/none");
