@@ -66,7 +66,7 @@ fn expected() -> BTreeMap<&'static str, &'static str> {
 /// All that a run borrows, as `ip` and the file system show it. A VF that is bound again makes up
 /// a new permanent address, which nothing can set.
 fn state(node: &Node) -> String {
-    node.sh(". /lab/guest/cards.sh; card_state | sed 's/ permaddr [^ ]*//'
+    node.sh(". /lab/guest/cards.sh; card_state | sed 's/ permaddr [0-9a-f:]*//'
              ip -oneline link show eth1 | sed -E 's/^[0-9]+: //; s/ (qdisc|state) [a-zA-Z_]+//g'
              ls -d /sys/bus/pci/drivers/igbvf/0* /run/hwtests/* /run/k8s* /var/lib/cni/* 2>/dev/null || true")
 }

@@ -72,7 +72,8 @@ fn the_role_applies_once_in_any_order_and_outlives_a_reboot() {
     assert_eq!(revisions(), "2");
 
     let node = lab.node();
-    node.sh("touch /etc/lab-no-vfs");
+    // The lab masks this unit to boot sooner, and the role counts on it.
+    node.sh("touch /etc/lab-no-vfs; systemctl unmask systemd-modules-load");
     node.reboot();
     node.until(
         "systemctl is-active ferrule-vfs ferrule-dhcp kubelet | grep -cx active | grep -qx 3",
