@@ -253,6 +253,10 @@ fn write_unchained(path: &Path, config: &[u8], own: &[String]) -> Result<bool> {
 /// Removes our config under its other name, unless an agent has renamed it to that just now.
 fn remove_twin(ours: &Path) -> Result<()> {
     let twin = conf_dir::twin(ours);
+    // An agent's list may be half written, or about to appear. The runtime takes ours before it.
+    if twin.as_path() > ours && ConfigFile::read(&twin).is_err() {
+        return Ok(());
+    }
     let is_ours = conf_dir::is_generated(&twin) || is_multus(&twin);
     let is_newer_chain = Chain::find(ours, &[]).is_some_and(|chain| chain.is_at(&twin));
     if is_ours && !is_newer_chain {

@@ -52,6 +52,17 @@ fn a_meshs_plugin_stays_chained_through_restarts_and_changes_of_the_primary() {
 }
 
 #[test]
+fn a_list_that_a_mesh_is_still_writing_is_left_to_it() {
+    let node = Node::new();
+    node.write(PRIMARY, flannel("0.3.1"));
+    let installer = node.start(&install(""));
+    installer.says(SERVING);
+    node.write(LIST, r#"{"plugins": ["#);
+    settle(&node);
+    assert_eq!(node.read(LIST), r#"{"plugins": ["#);
+}
+
+#[test]
 fn a_plugin_that_joins_every_config_runs_once() {
     let node = Node::new();
     node.write(PRIMARY, flannel("1.0.0"));
