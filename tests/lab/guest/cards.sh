@@ -8,7 +8,7 @@ power_cards() {
     for count in /sys/bus/pci/drivers/igb/0000:*/sriov_numvfs; do
         [ "$1" != vfs ] || echo 7 >"$count"
     done
-    udevadm settle
+    settle
     for pf in 0 1; do
         echo "link set pf$pf addrgenmode none"
         echo "link set pf$pf up"
@@ -22,12 +22,28 @@ exercise_vfs() {
     local vf
     for vf in /sys/class/net/pf?v?; do
         printf 'link set %s %s\n' "${vf##*/}" up "${vf##*/}" down
+        if network_manager_is_due; then echo "link set ${vf##*/} up"; fi
     done | ip -batch -
+}
+
+# NetworkManager starts after boot.sh. It raises each VF that it finds, so there a free VF is up.
+network_manager_is_due() { [[ -e /usr/sbin/NetworkManager && $0 != */boot.sh ]]; }
+
+# Waits until udev, and NetworkManager where it runs, have dealt with each VF that has appeared.
+settle() {
+    local end=$((SECONDS + 60)) states vfs
+    udevadm settle
+    while network_manager_is_due && ((SECONDS < end)); do
+        vfs=$(find /sys/class/net -name 'pf?v?' | wc -l)
+        states=$(nmcli --terse --fields device,state device 2>/dev/null) || true
+        (($(grep -cE '^pf.v.:(unavailable|disconnected)' <<<"$states") < vfs)) || break
+        sleep 0.5
+    done
 }
 
 # Prints all that a test can change about the cards, less what the kernel changes by itself.
 card_state() {
-    udevadm settle
+    settle
     ip -oneline address show |
         sed -n '/^[0-9]*: pf/ s/^[0-9]*: //p'
     ip -oneline link show |
