@@ -12,7 +12,7 @@ for file in tests/lab/setups/${1:-*}.sh; do
     [ "$LAB_SETUP" != default ] || continue
     echo "==== $LAB_SETUP"
     if [ "$LAB_SETUP" = arm64 ]; then
-        scripts/build.sh release aarch64 sriov sriovdp hwtests lab && scripts/test.sh guest
+        scripts/build.sh release aarch64 sriov sriovdp ferrule hwtests lab && scripts/test.sh guest
     else
         scripts/test.sh matrix
     fi | tee "$log" || status=1
