@@ -41,7 +41,8 @@ fn the_nic_under_the_default_route_is_withheld_even_while_that_is_down() {
     let row = report["devices"].as_array().unwrap().iter().find(|row| row["id"] == eth1).unwrap();
     assert_eq!(row["reason"], "intel.com/all: it carries the default route");
 
-    let named = json!({"resourceName": "named", "selectors": {"pciAddresses": [eth1]}});
-    node.write("/etc/pcidp/config.json", &config(json!([everything, named])).to_string());
-    sh(node, &healthy("named", 1));
+    // In the same pool, because a move to another waits for a kubelet, and this node may have none.
+    let named = json!({"resourceName": "all", "selectors": [{}, {"pciAddresses": [eth1]}]});
+    node.write("/etc/pcidp/config.json", &config(json!([named])).to_string());
+    sh(node, &healthy("all", 15));
 }
