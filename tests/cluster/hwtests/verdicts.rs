@@ -31,49 +31,53 @@ fn the_emulated_card_gets_the_expected_verdicts() {
     assert!(node.sh(&tagged).parse::<u32>().unwrap() >= 20, "tcpdump sees both series");
 }
 
-#[test]
-#[ignore = "needs the lab: make test"]
-fn each_faulty_plugin_is_caught_by_its_own_check() {
-    let lab = Lab::vm();
-    let node = lab.node();
-    // `restore` also compares its settings with the PF's, so it is no bystander to the first two.
-    for (fault, guilty, innocent, evidence) in [
-        ("jq 'del(.vlan)' | $real", "vlan", "mac", "the tag is added: 10 of 10 arrived, from"),
-        ("jq 'del(.mac)' | $real", "mac", "vlan", "frames for it reach the pod: 0 of 10"),
-        (
-            "$real && { [ $CNI_COMMAND = ADD ] || ip link set pf0 vf 0 vlan 100; }",
-            "restore",
-            "mac",
-            "DEL undoes ADD: VF 0 vlan is 100, was 0",
-        ),
-    ] {
-        node.write("/tmp/faulty/sriov", &format!("#!/bin/sh\nreal={OURS}/sriov\n{fault}\n"));
-        node.sh("chmod +x /tmp/faulty/sriov");
-        let flags = format!("--peer eth1 --quick --only {guilty},{innocent}");
-        let run = Run::new(node, "/tmp/faulty", &flags);
-        assert_eq!(run.verdicts(), [(guilty, "fail"), (innocent, "pass")].into());
-        let broken = run.broken(guilty);
-        assert!(broken.iter().any(|text| text.starts_with(evidence)), "{broken:#?}");
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn each_faulty_plugin_is_caught_by_its_own_check() {
+        let lab = Lab::vm();
+        let node = lab.node();
+        // `restore` also compares its settings with the PF's, so it is no bystander to the first two.
+        for (fault, guilty, innocent, evidence) in [
+            ("jq 'del(.vlan)' | $real", "vlan", "mac", "the tag is added: 10 of 10 arrived, from"),
+            ("jq 'del(.mac)' | $real", "mac", "vlan", "frames for it reach the pod: 0 of 10"),
+            (
+                "$real && { [ $CNI_COMMAND = ADD ] || ip link set pf0 vf 0 vlan 100; }",
+                "restore",
+                "mac",
+                "DEL undoes ADD: VF 0 vlan is 100, was 0",
+            ),
+        ] {
+            node.write("/tmp/faulty/sriov", &format!("#!/bin/sh\nreal={OURS}/sriov\n{fault}\n"));
+            node.sh("chmod +x /tmp/faulty/sriov");
+            let flags = format!("--peer eth1 --quick --only {guilty},{innocent}");
+            let run = Run::new(node, "/tmp/faulty", &flags);
+            assert_eq!(run.verdicts(), [(guilty, "fail"), (innocent, "pass")].into());
+            let broken = run.broken(guilty);
+            assert!(broken.iter().any(|text| text.starts_with(evidence)), "{broken:#?}");
+        }
     }
-}
 
-#[test]
-#[ignore = "needs the lab: make test"]
-fn only_a_run_that_proves_something_is_green() {
-    let lab = Lab::vm();
-    let node = lab.node();
-    let run = Run::new(node, OURS, "--quick --only vlan,vf-to-vf");
-    assert_eq!(
-        (run.status, run.verdicts()),
-        (0, [("vf-to-vf", "pass"), ("vlan", "skipped")].into())
-    );
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn only_a_run_that_proves_something_is_green() {
+        let lab = Lab::vm();
+        let node = lab.node();
+        let run = Run::new(node, OURS, "--quick --only vlan,vf-to-vf");
+        assert_eq!(
+            (run.status, run.verdicts()),
+            (0, [("vf-to-vf", "pass"), ("vlan", "skipped")].into())
+        );
 
-    let run = Run::new(node, OURS, "--quick --only vlan,kernel-log");
-    assert_eq!((run.status, &run.check("vlan")["reason"]), (1, &json!("needs --peer")));
-    assert!(run.terminal.contains("no check passed"));
+        let run = Run::new(node, OURS, "--quick --only vlan,kernel-log");
+        assert_eq!((run.status, &run.check("vlan")["reason"]), (1, &json!("needs --peer")));
+        assert!(run.terminal.contains("no check passed"));
 
-    node.write("/tmp/claims", "qinq\n");
-    let run =
-        Run::new(node, OURS, "--peer eth1 --quick --only qinq,link-state --claims /tmp/claims");
-    assert_eq!(run.verdicts(), [("link-state", "unsupported"), ("qinq", "fail")].into());
+        node.write("/tmp/claims", "qinq\n");
+        let run =
+            Run::new(node, OURS, "--peer eth1 --quick --only qinq,link-state --claims /tmp/claims");
+        assert_eq!(run.verdicts(), [("link-state", "unsupported"), ("qinq", "fail")].into());
+    }
 }
