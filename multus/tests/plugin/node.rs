@@ -12,8 +12,9 @@ use tempfile::TempDir;
 
 use crate::server::Server;
 
-/// 64 MiB of memory and three seconds of CPU time, which a busy machine does not stretch.
-const CAPPED: [&str; 3] = ["prlimit", "--data=67108864", "--cpu=3"];
+/// 64 MiB of memory, and CPU time, which a busy machine does not stretch. An unoptimised build on a
+/// slow processor takes three seconds to attach the largest configs that are accepted.
+const CAPPED: [&str; 3] = ["prlimit", "--data=67108864", "--cpu=10"];
 const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const POD: &str = "K8S_POD_NAMESPACE=ns;K8S_POD_NAME=pod";
 
