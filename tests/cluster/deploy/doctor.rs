@@ -98,80 +98,92 @@ fn under_cri_o_a_pod_from_before_the_uninstall_is_still_deleted() {
     assert_eq!(leftovers(node), "");
 }
 
-#[test]
-#[ignore = "needs the lab: make test"]
-fn it_finds_faults_of_pods_repairs_a_leak_and_uninstalls_by_force() {
-    let lab = Lab::cluster(1);
-    let node = lab.node();
-    let before = cards(node);
-    node.start_sriovdp(&pools(), "");
-    lab.admit_multus();
-    let mut trusting = sriov("trusting", "203.0.113.0/24");
-    trusting["trust"] = json!("ON");
-    let mut elsewhere =
-        pod("elsewhere", node, r#"[{"name": "shared", "default-route": ["198.51.100.1"]}]"#, &[]);
-    elsewhere["spec"]["nodeName"] = json!("far");
-    lab.apply(&[
-        nad("shared", Some(POOL), &sriov("shared", "198.51.100.0/24")),
-        nad("trusting", Some(POOL), &trusting),
-        nad("bond", None, &json!({"type": "bond", "ipam": {"type": "dhcp"}})),
-        pod("early", node, "shared", &[]),
-    ]);
-    lab.wait_ready(&["early"]);
-    lab.enable_multus(&json!({}));
-    lab.wait_allocatable(node, POOL, 14);
-    lab.apply(&[pod("served", node, "shared", &[(POOL, 1)])]);
-    lab.wait_ready(&["served"]);
+mod slow {
+    use super::*;
 
-    // A sandbox whose namespace goes with no DEL, and a lease of nobody's.
-    let taken = lab.network_status("served")[1]["device-info"]["pci"]["pci-address"].clone();
-    let leaked = [node.vf(0, 0), node.vf(0, 1)].into_iter().find(|vf| taken != *vf).unwrap();
-    let mut config = sriov("shared", "198.51.100.0/24");
-    config["deviceID"] = json!(leaked);
-    node.sh_with(
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn it_finds_faults_of_pods_repairs_a_leak_and_uninstalls_by_force() {
+        let lab = Lab::cluster(1);
+        let node = lab.node();
+        let before = cards(node);
+        node.start_sriovdp(&pools(), "");
+        lab.admit_multus();
+        let mut trusting = sriov("trusting", "203.0.113.0/24");
+        trusting["trust"] = json!("ON");
+        let mut elsewhere = pod(
+            "elsewhere",
+            node,
+            r#"[{"name": "shared", "default-route": ["198.51.100.1"]}]"#,
+            &[],
+        );
+        elsewhere["spec"]["nodeName"] = json!("far");
+        lab.apply(&[
+            nad("shared", Some(POOL), &sriov("shared", "198.51.100.0/24")),
+            nad("trusting", Some(POOL), &trusting),
+            nad("bond", None, &json!({"type": "bond", "ipam": {"type": "dhcp"}})),
+            pod("early", node, "shared", &[]),
+        ]);
+        lab.wait_ready(&["early"]);
+        lab.enable_multus(&json!({}));
+        lab.wait_allocatable(node, POOL, 14);
+        lab.apply(&[pod("served", node, "shared", &[(POOL, 1)])]);
+        lab.wait_ready(&["served"]);
+
+        // A sandbox whose namespace goes with no DEL, and a lease of nobody's.
+        let taken = lab.network_status("served")[1]["device-info"]["pci"]["pci-address"].clone();
+        let leaked = [node.vf(0, 0), node.vf(0, 1)].into_iter().find(|vf| taken != *vf).unwrap();
+        let mut config = sriov("shared", "198.51.100.0/24");
+        config["deviceID"] = json!(leaked);
+        node.sh_with(
         "ip netns add lost
          CNI_COMMAND=ADD CNI_CONTAINERID=lost CNI_NETNS=/run/netns/lost CNI_IFNAME=net1 CNI_PATH=/opt/cni/bin sriov
          ip netns delete lost
          printf 'nobody\\r\\nnet1' >/var/lib/cni/networks/shared/198.51.100.99",
         &config.to_string(),
     );
-    node.until(&format!("ls /sys/bus/pci/devices/{leaked}/net/*"));
+        node.until(&format!("ls /sys/bus/pci/devices/{leaked}/net/*"));
 
-    // The controller manager soon deletes a pod whose node does not exist, so it comes last.
-    lab.apply(&[elsewhere]);
-    let report = doctor(node, "");
-    node.write(
-        "/tmp/pools.json",
-        r#"{"resourceList": [{"resourceName": "a", "selectors": {"vendor": ["8086"]}}]}"#,
-    );
-    let migration = doctor(node, "--migrate --pools /tmp/pools.json");
-    let stray = "warning: 198.51.100.99 is leased";
-    assert_finds(&report, "config", &[]);
-    assert_finds(&report, "token", &[]);
-    assert_finds(&report, "delegates", &["needs \"bond\"", "needs the DHCP daemon"]);
-    assert_finds(&report, "pods", &["pod default/early runs without default/shared"]);
-    assert_finds(
-        &report,
-        "ranges",
-        &["default/shared gives out the same host-local range on far, node1"],
-    );
-    assert_finds(&report, "leaks", &[&format!("problem: VF {leaked} is still recorded"), stray]);
-    assert_finds(&migration, "networks", &["network default/trusting"]);
-    assert_finds(&migration, "pools", &["vendor"]);
-    assert_finds(&migration, "pods", &["pod default/elsewhere"]);
+        // The controller manager soon deletes a pod whose node does not exist, so it comes last.
+        lab.apply(&[elsewhere]);
+        let report = doctor(node, "");
+        node.write(
+            "/tmp/pools.json",
+            r#"{"resourceList": [{"resourceName": "a", "selectors": {"vendor": ["8086"]}}]}"#,
+        );
+        let migration = doctor(node, "--migrate --pools /tmp/pools.json");
+        let stray = "warning: 198.51.100.99 is leased";
+        assert_finds(&report, "config", &[]);
+        assert_finds(&report, "token", &[]);
+        assert_finds(&report, "delegates", &["needs \"bond\"", "needs the DHCP daemon"]);
+        assert_finds(&report, "pods", &["pod default/early runs without default/shared"]);
+        assert_finds(
+            &report,
+            "ranges",
+            &["default/shared gives out the same host-local range on far, node1"],
+        );
+        assert_finds(
+            &report,
+            "leaks",
+            &[&format!("problem: VF {leaked} is still recorded"), stray],
+        );
+        assert_finds(&migration, "networks", &["network default/trusting"]);
+        assert_finds(&migration, "pools", &["vendor"]);
+        assert_finds(&migration, "pods", &["pod default/elsewhere"]);
 
-    assert_finds(
-        &doctor(node, "--repair"),
-        "leaks",
-        &[&format!("repaired: released VF {leaked}"), stray],
-    );
-    assert_finds(&doctor(node, ""), "leaks", &[stray]);
-    let table = node.sh("ferrule status");
-    assert_eq!(table.lines().filter(|line| line.contains("198.51.100.")).count(), 1, "{table}");
+        assert_finds(
+            &doctor(node, "--repair"),
+            "leaks",
+            &[&format!("repaired: released VF {leaked}"), stray],
+        );
+        assert_finds(&doctor(node, ""), "leaks", &[stray]);
+        let table = node.sh("ferrule status");
+        assert_eq!(table.lines().filter(|line| line.contains("198.51.100.")).count(), 1, "{table}");
 
-    node.sh("ferrule uninstall --force");
-    assert_eq!(cards(node), before);
-    lab.in_pod("served", "ping -c 1 -w 10 192.0.2.11; ! ip link show net1");
-    lab.delete_pods(&["early", "served"]);
-    assert_eq!(leftovers(node), "./networks/shared/198.51.100.99");
+        node.sh("ferrule uninstall --force");
+        assert_eq!(cards(node), before);
+        lab.in_pod("served", "ping -c 1 -w 10 192.0.2.11; ! ip link show net1");
+        lab.delete_pods(&["early", "served"]);
+        assert_eq!(leftovers(node), "./networks/shared/198.51.100.99");
+    }
 }
