@@ -22,7 +22,9 @@ bash /lab/guest/binaries.sh
 
 # Reloading the drivers takes seconds, so it is done only when a test left a trace on the cards.
 [ -e /lab/scratch/no-vfs ] || grep -q ^pf0v0 /run/lab/cards || : >/run/lab/cards
-if [ "$(card_state)" != "$(</run/lab/cards)" ]; then
+# A VF that was bound again has a permanent MAC, after which udev names it each time that it returns.
+rebound() { grep -qx 0 /dev/null /sys/class/net/pf?v?/addr_assign_type; }
+if [ "$(card_state)" != "$(</run/lab/cards)" ] || rebound; then
     for count in /sys/bus/pci/drivers/igb/0000:*/sriov_numvfs; do echo 0 >"$count"; done
     for override in /sys/bus/pci/devices/*/driver_override; do echo >"$override"; done
     for function in /sys/bus/pci/drivers/vfio-pci/0000:*; do echo "${function##*/}" >"$function/driver/unbind"; done
