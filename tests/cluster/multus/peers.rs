@@ -55,6 +55,10 @@ fn each_undoes_the_others_add_with_the_calls_that_go_would_make() {
     ours.sh("rm on.*; : >calls");
     go.ok("DEL", "web");
     assert_eq!(ours.trace(), "DEL net2");
+    // Go leaves our mark that the sandbox has ended. Unlike a runtime, this test uses the ID again.
+    ours.ok("DEL", "web");
+    ours.calls();
+    ours.assert_nothing_left();
 
     // Go's records do not name their config, so our GC cannot tell that the list covers them.
     go.host.until(&go.command("ADD", "web"));
