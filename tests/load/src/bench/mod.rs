@@ -45,11 +45,12 @@ pub(crate) enum Work {
 /// Measures `work`, or everything, and prints the table.
 pub(crate) fn run(work: &[Work], peers: Option<&Path>) -> Result<()> {
     let mut table = Table::default();
-    for work in if work.is_empty() { Work::value_variants() } else { work } {
-        table.extend(work.dispatch(peers)?);
-    }
+    let work = if work.is_empty() { Work::value_variants() } else { work };
+    let outcome =
+        work.iter().try_for_each(|work| work.dispatch(peers).map(|new| table.extend(new)));
+    // A group that fails does not cost the figures of those before it.
     print!("{table}");
-    Ok(())
+    outcome
 }
 
 impl Work {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use ferrule_kubelet::device_plugin::device_plugin_client::DevicePluginClient;
-use ferrule_kubelet::device_plugin::{AllocateRequest, DeviceIds};
+use ferrule_kubelet::device_plugin::{AllocateRequest, DeviceIds, Empty};
 use ferrule_link::{LinkChange, Netlink, Netns};
 use ferrule_pci::fake::Tree;
 
@@ -36,6 +36,8 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut client = DevicePluginClient::new(runtime.block_on(ferrule_kubelet::connect(&socket))?);
+        // As the kubelet does. A plugin that nobody watches starts over with a new socket.
+        let _watch = runtime.block_on(client.list_and_watch(Empty {}))?;
         let mut allocate = || {
             let containers = vec![DeviceIds { ids: vec!["0000:11:00.0".into()] }];
             let start = Instant::now();
