@@ -9,11 +9,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
+use tokio::sync::Notify;
 
 use crate::lifeline::Lifeline;
 use crate::log::config_warnings;
 use crate::output::Output;
-use crate::{Args, Attachment, Code, Error, Invalid, Verb};
+use crate::{Args, Attachment, Code, Error, Invalid, Verb, overlap};
 
 /// The pause between attempts to run a binary that an installer still has open for writing.
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
@@ -67,7 +68,7 @@ impl Call<'_> {
     /// The plugin and its descendants are killed at the timeout, if the future is dropped, and if
     /// this process dies. Its stderr is copied to ours.
     pub async fn run(&self, verb: Verb, plugin: &str, config: &Value) -> Result<Vec<u8>, Error> {
-        self.run_noting(verb, plugin, config, &mut Vec::new()).await
+        self.run_noting(verb, plugin, config, &mut Vec::new(), None).await
     }
 
     /// As [`run`](Self::run), and adds what the plugin says about its config to `warnings`.
@@ -77,10 +78,11 @@ impl Call<'_> {
         plugin: &str,
         config: &Value,
         warnings: &mut Vec<String>,
+        waiting: Option<&Notify>,
     ) -> Result<Vec<u8>, Error> {
         let binary = find_plugin(plugin, self.path)?;
         let input = config.to_string();
-        let run = self.execute(verb, &binary, input.as_bytes());
+        let run = self.execute(verb, &binary, input.as_bytes(), waiting);
         let outcome = match tokio::time::timeout(self.timeout, run).await {
             Err(_) => Err(Error::new(
                 Code::TRY_AGAIN,
@@ -98,7 +100,13 @@ impl Call<'_> {
         outcome.map_err(|error| error.context(format_args!("{plugin} {verb}")))
     }
 
-    async fn execute(&self, verb: Verb, binary: &Path, input: &[u8]) -> io::Result<Output> {
+    async fn execute(
+        &self,
+        verb: Verb,
+        binary: &Path,
+        input: &[u8],
+        waiting: Option<&Notify>,
+    ) -> io::Result<Output> {
         let attachment = self.attachment;
         let mut command = Command::new(binary);
         command
@@ -120,6 +128,10 @@ impl Call<'_> {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
+        match waiting {
+            Some(_) => command.env(overlap::VARIABLE, "1"),
+            None => command.env_remove(overlap::VARIABLE),
+        };
         let (mut child, lifeline) = spawn(&mut command).await?;
 
         let stdin = child.stdin.take();
@@ -131,7 +143,7 @@ impl Call<'_> {
             std::future::pending().await
         };
         let output = tokio::select! {
-            output = Output::collect(&mut child, verb == Verb::Add) => output?,
+            output = Output::collect(&mut child, verb == Verb::Add, waiting) => output?,
             never = feed => never,
         };
         lifeline.release()?;

@@ -3,6 +3,7 @@
 use ferrule_json::Object;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use crate::{AddResult, Call, Code, Error, NetworkName, ValidAttachment, Verb, Version};
 
@@ -112,10 +113,24 @@ impl Network {
         capabilities: &Object,
         warnings: &mut Vec<String>,
     ) -> Result<AddResult, Error> {
+        self.add_overlapping(call, capabilities, warnings, None).await
+    }
+
+    /// As [`add_noting`](Self::add_noting), and notifies `waiting` if the last plugin says that
+    /// [only waiting remains](crate::only_waiting_remains).
+    pub async fn add_overlapping(
+        &self,
+        call: &Call<'_>,
+        capabilities: &Object,
+        warnings: &mut Vec<String>,
+        waiting: Option<&Notify>,
+    ) -> Result<AddResult, Error> {
         let mut result = None;
-        for plugin in &self.plugins {
+        for (index, plugin) in self.plugins.iter().enumerate() {
+            let waiting = waiting.filter(|_| index + 1 == self.plugins.len());
             let config = self.input(plugin, capabilities, result.as_ref());
-            let output = call.run_noting(Verb::Add, type_of(plugin), &config, warnings).await?;
+            let output =
+                call.run_noting(Verb::Add, type_of(plugin), &config, warnings, waiting).await?;
             let decoded = AddResult::from_slice(&output);
             result = Some(
                 decoded.map_err(|error| error.context(format_args!("{} ADD", type_of(plugin))))?,

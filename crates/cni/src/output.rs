@@ -8,7 +8,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Child;
+use tokio::sync::Notify;
 
+use crate::overlap::SIGN;
 use crate::{Code, Error};
 
 /// How much is kept of the start of stderr, and of its end.
@@ -33,7 +35,13 @@ struct Reported {
 
 impl Output {
     /// Reads until the plugin has ended. A daemon that it leaves behind may keep the pipes open for ever.
-    pub(crate) async fn collect(child: &mut Child, expects_result: bool) -> io::Result<Self> {
+    ///
+    /// `waiting` is notified if the plugin says that only waiting remains.
+    pub(crate) async fn collect(
+        child: &mut Child,
+        expects_result: bool,
+        waiting: Option<&Notify>,
+    ) -> io::Result<Self> {
         let (mut out, mut err) = (child.stdout.take(), child.stderr.take());
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         // One byte over the limit, so that the parser refuses the text as too large.
@@ -41,7 +49,17 @@ impl Output {
         let status = {
             let mut read = pin!(async {
                 let errors = drain(&mut err, &mut stderr, STDERR_PART, STDERR_PART);
-                tokio::try_join!(drain(&mut out, &mut stdout, limit, 0), errors)
+                let result = async {
+                    if let Some((waiting, out)) = waiting.zip(out.as_mut()) {
+                        out.take(SIGN.len() as u64).read_to_end(&mut stdout).await?;
+                        if stdout == SIGN {
+                            stdout.clear();
+                            waiting.notify_one();
+                        }
+                    }
+                    drain(&mut out, &mut stdout, limit, 0).await
+                };
+                tokio::try_join!(result, errors)
             });
             tokio::select! {
                 closed = &mut read => closed.and(child.wait().await)?,

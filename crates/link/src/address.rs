@@ -71,6 +71,13 @@ impl Netlink {
         self.change(NewAddress(message), NLM_F_CREATE | NLM_F_EXCL)
     }
 
+    /// Adds an address that is usable at once, with no check for duplicates.
+    pub fn add_address_without_dad(&self, link: u32, address: IpNet) -> Result<()> {
+        let mut message = message(link, address);
+        message.header.flags.set(AddressHeaderFlags::Nodad, address.addr().is_ipv6());
+        self.change(NewAddress(message), NLM_F_CREATE | NLM_F_EXCL)
+    }
+
     /// Removes an address.
     pub fn delete_address(&self, link: u32, address: IpNet) -> Result<()> {
         self.change(DelAddress(message(link, address)), 0)

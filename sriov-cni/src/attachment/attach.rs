@@ -154,7 +154,8 @@ impl Plan<'_> {
             result = external::lease(cx, plugin, request, attachment, record).await?;
         }
         if let Some(link) = &mut in_pod {
-            pod.configure(link, &result)?;
+            pod.configure(link, &result, self.config.skip_dad)?;
+            ferrule_cni::only_waiting_remains();
             *link = pod.settle(link, &result, self.carrier_deadline(), &cx.log)?;
         }
 

@@ -47,6 +47,8 @@ pub(crate) struct Config {
     pub dns: Option<Dns>,
     /// How long ADD waits for the DEL of the device's last pod.
     pub release_timeout: Duration,
+    /// IPv6 addresses are not checked for duplicates.
+    pub skip_dad: bool,
     pub near_misses: Vec<UnknownKey>,
 }
 
@@ -80,7 +82,7 @@ impl Config {
         let dns = dns.filter(|dns| *dns != Dns::default());
         let release_timeout =
             Duration::from_secs(keys.release_timeout.unwrap_or(RELEASE_SECONDS).into());
-        Ok(Self { selector, options, dns, release_timeout, near_misses })
+        Ok(Self { selector, options, dns, release_timeout, skip_dad: keys.skip_dad, near_misses })
     }
 
     /// The error for a config that names no device.
@@ -131,6 +133,7 @@ struct Keys {
     max_tx_rate: Option<u32>,
     mtu: Option<u32>,
     release_timeout: Option<u8>,
+    skip_dad: bool,
     runtime_config: RuntimeMac,
     dns: Option<Value>,
     // Read elsewhere, and named here so that a near miss of them is noticed too.

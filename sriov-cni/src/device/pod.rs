@@ -80,7 +80,7 @@ impl Pod {
     }
 
     /// Gives the link the addresses and routes of `result`.
-    pub(crate) fn configure(&self, link: &Link, result: &AddResult) -> Result<()> {
+    pub(crate) fn configure(&self, link: &Link, result: &AddResult, skip_dad: bool) -> Result<()> {
         if has_ipv6(result) {
             let name = link.name.as_str();
             self.set_sysctls(&[
@@ -89,9 +89,9 @@ impl Pod {
                 ("ipv6", name, "keep_addr_on_down", "1"),
             ])?;
         }
+        let add = if skip_dad { Netlink::add_address_without_dad } else { Netlink::add_address };
         for ip in &result.ips {
-            self.netlink
-                .add_address(link.index, ip.address)
+            add(&self.netlink, link.index, ip.address)
                 .step(format_args!("add the address {}", ip.address))?;
         }
         for route in &result.routes {

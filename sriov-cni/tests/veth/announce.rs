@@ -37,3 +37,22 @@ fn each_ipv4_address_is_announced_by_a_gratuitous_arp_even_in_a_shared_subnet() 
     let list = || Command::new("ip").args(["-4", "neighbour"]).output();
     assert_eq!(pod.run(list).unwrap().unwrap().stdout, b"");
 }
+
+#[test]
+fn skip_dad_gives_an_address_that_no_search_for_duplicates_holds_up() {
+    let host = Host::new();
+    host.install(r#"echo '{"ips": [{"address": "2001:db8::9/64"}]}'"#);
+    let mut config = host.config("a");
+    config["ipam"] = json!({"type": "script"});
+    let mut flags = |skip_dad: bool| {
+        config["skipDad"] = json!(skip_dad);
+        host.call("ADD", "a", &config).unwrap();
+        let list =
+            || Command::new("ip").args(["-6", "address", "show", "scope", "global"]).output();
+        let listed = Netns::open(host.path("a")).unwrap().run(list).unwrap().unwrap().stdout;
+        host.call("DEL", "a", &config).unwrap();
+        let listed = String::from_utf8(listed).unwrap();
+        ["2001:db8::9", "tentative", "nodad"].map(|word| listed.contains(word))
+    };
+    assert_eq!([flags(false), flags(true)], [[true, false, false], [true, false, true]]);
+}
