@@ -2,48 +2,34 @@
 //!
 //! It is a loop over hyper's `serve_connection` because `axum::serve` has neither a deadline nor a
 //! cap on connections, and these ports may be open to the node's network.
+//!
+//! [`Socket`] is its sibling for the programs of the node, whose requests have a body.
+
+mod reply;
+mod socket;
 
 use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::Request;
 pub use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+pub use self::reply::Reply;
+use self::socket::ACCEPT_RETRY;
+pub use self::socket::{Asked, Socket};
+
 /// Further clients wait in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
-/// Accepting fails while descriptors are short.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-
-/// The answer to a request.
-#[derive(Debug)]
-pub struct Reply(Response<String>);
-
-impl Reply {
-    /// An answer in plain text.
-    pub fn text(status: StatusCode, body: impl Into<String>) -> Self {
-        let mut response = Response::new(body.into());
-        *response.status_mut() = status;
-        Self(response).with_content_type("text/plain; charset=utf-8")
-    }
-
-    /// The same answer under another media type.
-    #[must_use]
-    pub fn with_content_type(mut self, media_type: &'static str) -> Self {
-        self.0.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-        self
-    }
-}
 
 /// Answers each request with what `respond` gives for its path, until the future is dropped.
 ///

@@ -13,6 +13,7 @@ use kube::core::{ApiResource, ListMeta, Request};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tower::BoxError;
 
@@ -25,7 +26,7 @@ use crate::pod::{Pod, PodObject, PodSummary};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// Objects in one reply to a list.
 const PAGE: u32 = 100;
-const OPERATORS_TOOL: &str = "ferrule";
+pub(crate) const OPERATORS_TOOL: &str = "ferrule";
 
 #[derive(Deserialize)]
 struct Page<K> {
@@ -67,8 +68,19 @@ impl Client {
         client().map_err(unusable("cannot use the API server".into()))
     }
 
+    /// The client that `slot` has, or else a new one for a plugin, which it then has.
+    pub(crate) async fn in_slot(
+        slot: &Mutex<Option<Self>>,
+        program: &str,
+        kubeconfig: Option<&Path>,
+    ) -> Result<Self> {
+        let mut slot = slot.lock().await;
+        let client = slot.take().map_or_else(|| Self::for_plugin(program, kubeconfig), Ok)?;
+        Ok(slot.insert(client).clone())
+    }
+
     /// With a kubeconfig, else the pod's service account, on a plugin's connection.
-    pub(crate) fn for_plugin(program: &str, kubeconfig: Option<&Path>) -> Result<Self> {
+    fn for_plugin(program: &str, kubeconfig: Option<&Path>) -> Result<Self> {
         let new = |config| Ok(Self { timeout: Duration::MAX, ..Self::new(config, program)? });
         match kubeconfig {
             Some(path) => read_kubeconfig(path)
@@ -81,6 +93,11 @@ impl Client {
                 ))
             }),
         }
+    }
+
+    /// On a connection that is not the API server's own.
+    pub(crate) fn over(kube: kube::Client) -> Self {
+        Self { kube, server: http::Uri::default(), timeout: Duration::MAX }
     }
 
     fn new(config: kube::Config, program: &str) -> Result<Self, BoxError> {
@@ -253,11 +270,11 @@ pub fn context_namespace(path: &Path) -> Result<Option<String>> {
     Ok(current.and_then(|it| it.context?.namespace).filter(|name| !name.is_empty()))
 }
 
-fn read_kubeconfig(path: &Path) -> Result<kube::Config, BoxError> {
+pub(crate) fn read_kubeconfig(path: &Path) -> Result<kube::Config, BoxError> {
     settings(Kubeconfig::read_from(path)?)
 }
 
-fn unusable(context: String) -> impl FnOnce(BoxError) -> Error {
+pub(crate) fn unusable(context: String) -> impl FnOnce(BoxError) -> Error {
     move |error| Error::Invalid(format!("{context}: {}", first_line(error)))
 }
 

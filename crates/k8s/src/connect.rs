@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use http::header::{RETRY_AFTER, USER_AGENT};
 use http::response::Parts;
-use http::{Response, Uri};
+use http::{Request, Response, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -20,7 +21,7 @@ use kube::core::Status;
 use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower::timeout::Timeout;
-use tower::util::BoxCloneSyncService;
+use tower::util::{BoxCloneSyncService, BoxService};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::error::Error;
@@ -32,10 +33,17 @@ const MAX_REPLY_BYTES: usize = 4 << 20;
 /// longer, as behind a webhook that is down.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
+type Transport = BoxService<Request<Body>, Response<Incoming>, BoxError>;
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 /// The socket opens at the first request. The server names the writer of a field after `program`.
-pub(crate) fn connect(mut config: kube::Config, program: &str) -> Result<kube::Client, BoxError> {
+pub(crate) fn connect(config: kube::Config, program: &str) -> Result<kube::Client, BoxError> {
+    let namespace = config.default_namespace.clone();
+    Ok(kube::Client::new(transport(config, program)?.and_then(read_reply), namespace))
+}
+
+/// With no limit on a reply, since that of a watch does not end.
+pub(crate) fn transport(mut config: kube::Config, program: &str) -> Result<Transport, BoxError> {
     let agent = format!("{program}/{} (Ferrule)", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, agent.try_into()?));
     let proxy = proxy_of(&config);
@@ -58,13 +66,12 @@ pub(crate) fn connect(mut config: kube::Config, program: &str) -> Result<kube::C
         .http2_keep_alive_timeout(CONNECTION_TIMEOUT)
         .build(BoxCloneSyncService::new(connector));
     let service = ServiceBuilder::new()
-        .and_then(read_reply)
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(Transport::new(service))
 }
 
 /// The kubeconfig's, else the environment's. As in Go, a URL that does not parse names none.
@@ -95,7 +102,9 @@ fn dialer(proxy: Option<Intercept>, tls: &ClientConfig) -> Result<Dialer, BoxErr
 }
 
 /// Reads a reply up to the limit, and makes an error of a refusal.
-fn read_reply<B>(reply: Response<B>) -> impl Future<Output = Result<Response<Body>, BoxError>>
+pub(crate) fn read_reply<B>(
+    reply: Response<B>,
+) -> impl Future<Output = Result<Response<Body>, BoxError>>
 where
     B: BodyExt<Error: Into<BoxError>>,
 {

@@ -58,6 +58,11 @@ impl Error {
             _ => None,
         }
     }
+
+    /// Whether to read the credentials and connect anew. The installer may have renewed the token.
+    pub(crate) fn needs_new_connection(&self) -> bool {
+        matches!(self, Self::Unreachable(_)) || self.status() == Some(StatusCode::UNAUTHORIZED)
+    }
 }
 
 impl From<kube::Error> for Error {

@@ -2,8 +2,10 @@
 //!
 //! [`Client`] has a method for each, and fails promptly, which suits an operator's command.
 //! A CNI plugin uses [`RetryingClient`], which outlasts a restart of the server and a renewal of
-//! its token, since a pod's start hangs on the answer.
+//! its token, since a pod's start hangs on the answer. It may go through the [`Relay`] of the node's
+//! agent, which has a connection open.
 
+mod agent;
 mod client;
 mod connect;
 mod credentials;
@@ -13,8 +15,10 @@ mod network;
 mod objects;
 mod pod;
 mod proxy;
+mod relay;
 mod retry;
 mod tls;
+mod watch;
 
 pub use client::{Client, context_namespace};
 pub use connect::use_built_in_resolvers;
@@ -24,4 +28,6 @@ pub use http::StatusCode;
 pub use network::{Definition, Network2018};
 pub use objects::Objects;
 pub use pod::{Pod, PodSummary};
+pub use relay::Relay;
 pub use retry::RetryingClient;
+pub use watch::{PodChange, watch_pods};

@@ -50,9 +50,9 @@ impl Pod {
         &self.metadata.name
     }
 
-    /// The UID that the kubelet knows. The API object of a static pod is a mirror with one of its own.
+    /// The UID that the kubelet knows.
     pub fn uid_on_node(&self) -> &str {
-        self.annotation("kubernetes.io/config.mirror").unwrap_or(&self.metadata.uid)
+        uid_on_node(&self.metadata.annotations, &self.metadata.uid)
     }
 
     /// One of its annotations.
@@ -70,6 +70,11 @@ impl Pod {
     }
 }
 
+/// The API object of a static pod is a mirror, with a UID of its own.
+fn uid_on_node<'a>(annotations: &'a BTreeMap<String, String>, uid: &'a str) -> &'a str {
+    annotations.get("kubernetes.io/config.mirror").map_or(uid, String::as_str)
+}
+
 /// The little that is kept of each pod in a list. It displays as `namespace/name`.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -78,6 +83,8 @@ pub struct PodSummary {
     pub namespace: String,
     /// Its name.
     pub name: String,
+    /// The UID that the kubelet knows.
+    pub uid: String,
     /// Its annotations.
     pub annotations: BTreeMap<String, String>,
     /// Empty until it is scheduled.
@@ -87,12 +94,14 @@ pub struct PodSummary {
     /// Whether it runs and is not being deleted. One that is stays `Running` for a while after its
     /// networks are gone.
     pub is_running: bool,
+    /// Whether it is being deleted, or its containers have ended for good.
+    pub is_ending: bool,
     /// Its addresses on the cluster network.
     pub addresses: Vec<IpAddr>,
 }
 
 /// Only what a summary has. kube's metadata would hold each pod's `managedFields` as a tree.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct PodObject {
     metadata: BriefMetadata,
@@ -100,9 +109,10 @@ pub(crate) struct PodObject {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct BriefMetadata {
+    uid: String,
     namespace: String,
     name: String,
     annotations: BTreeMap<String, String>,
@@ -134,10 +144,13 @@ impl From<PodObject> for PodSummary {
         Self {
             namespace: metadata.namespace,
             name: metadata.name,
+            uid: uid_on_node(&metadata.annotations, &metadata.uid).into(),
             annotations: metadata.annotations,
             node: spec.node_name,
             host_network: spec.host_network,
             is_running: status.phase == "Running" && metadata.deletion_timestamp.is_none(),
+            is_ending: matches!(status.phase.as_str(), "Succeeded" | "Failed")
+                || metadata.deletion_timestamp.is_some(),
             addresses: status.addresses.iter().map(|address| address.ip).collect(),
         }
     }

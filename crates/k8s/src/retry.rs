@@ -13,6 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::agent::Agent;
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -37,6 +38,7 @@ pub struct RetryingClient {
     deadline: Instant,
     /// Emptied to make the next attempt read the credentials and connect anew.
     client: Arc<Mutex<Option<Client>>>,
+    agent: Option<Agent>,
 }
 
 impl RetryingClient {
@@ -54,7 +56,16 @@ impl RetryingClient {
             kubeconfig: kubeconfig.map(Into::into),
             deadline: Instant::now() + timeout,
             client: Arc::default(),
+            agent: None,
         })
+    }
+
+    /// Has each request try the [relay](crate::Relay) at this socket first, until that fails.
+    #[must_use]
+    pub fn through_agent(self, socket: &Path) -> Self {
+        // An uninstall removes the kubeconfig to stop the calls that are waiting.
+        let is_installed = self.kubeconfig.as_deref().is_some_and(Path::exists);
+        Self { agent: is_installed.then(|| Agent::new(socket)), ..self }
     }
 
     /// The same connection, with a deadline that is `timeout` from now.
@@ -154,6 +165,11 @@ impl RetryingClient {
         forbidden_grace: Duration,
         request: impl AsyncFn(&Client) -> Result<T>,
     ) -> Result<T> {
+        if let Some(agent) = &self.agent
+            && let Some(answer) = agent.ask(&request, self.deadline).await
+        {
+            return answer;
+        }
         let (mut pauses, mut first_forbidden) = (self.pauses(), None);
         loop {
             let client = self.client().await?;
@@ -165,8 +181,7 @@ impl RetryingClient {
             let mut is_in_grace =
                 || first_forbidden.get_or_insert_with(Instant::now).elapsed() < forbidden_grace;
             let asked = match error {
-                // The installer may be about to renew the token.
-                Error::Unreachable(_) | Error::Refused { status: StatusCode::UNAUTHORIZED, .. } => {
+                _ if error.needs_new_connection() => {
                     *self.client.lock().await = None;
                     None
                 }
@@ -183,12 +198,7 @@ impl RetryingClient {
     }
 
     async fn client(&self) -> Result<Client> {
-        let mut slot = self.client.lock().await;
-        let client = match slot.take() {
-            Some(client) => client,
-            None => Client::for_plugin(self.program, self.kubeconfig.as_deref())?,
-        };
-        Ok(slot.insert(client).clone())
+        Client::in_slot(&self.client, self.program, self.kubeconfig.as_deref()).await
     }
 
     /// They end by the clock, since backon's own total counts only the time asleep.
