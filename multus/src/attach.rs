@@ -7,10 +7,10 @@ use ferrule_cni::log::Log;
 use ferrule_cni::{AddResult, Args, Attachment, Call, Code, Error, Verb, files};
 use ferrule_json::Object;
 use ferrule_pci::device_info::DeviceInfo;
+use tokio::sync::Notify;
 
 use crate::delegate::Delegate;
 use crate::error::{Result, invalid};
-use crate::events::Events;
 use crate::plan::Step;
 use crate::selection::Selection;
 use crate::state::{Record, Store};
@@ -31,6 +31,15 @@ pub(crate) struct Runner<'a> {
     pub(crate) timeout: Duration,
     /// For a delegate whose own were not recorded.
     pub(crate) capabilities: Object,
+}
+
+/// How one delegate's ADD went.
+pub(crate) struct Attempt {
+    /// As the record is to have it.
+    pub(crate) delegate: Delegate,
+    /// What its plugins said of their configs.
+    pub(crate) warnings: Vec<String>,
+    pub(crate) result: Result<AddResult>,
 }
 
 impl<'a> Runner<'a> {
@@ -54,34 +63,35 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Runs ADD and caches its result. The delegate joins `record` even if it fails, since it may
-    /// have done part of its work.
+    /// Runs ADD and caches its result. `waiting` is notified if the plugin only waits from then on.
     pub(crate) async fn attach(
         &self,
-        record: &mut Record,
+        record: &Record,
         step: &Step,
-        events: &mut Events,
-    ) -> Result<AddResult> {
+        waiting: Option<&Notify>,
+    ) -> Attempt {
         let Step { delegate, selection, .. } = step;
-        let runner = self.with_requests(selection)?;
         if let Err(error) = copy_device_info(step) {
             self.log.warning(format_args!("{delegate}: {error}"));
         }
         let mut warnings = Vec::new();
         let add = async |call: &Call<'_>, capabilities: &Object| {
-            delegate.network.add_noting(call, capabilities, &mut warnings).await
+            delegate.network.add_overlapping(call, capabilities, &mut warnings, waiting).await
         };
-        let added = runner.run(Verb::Add, record, delegate, add).await;
-        for warning in warnings {
-            events.warn("NetworkConfig", format_args!("{delegate}: {warning}"));
-        }
+        let run =
+            async { self.with_requests(selection)?.run(Verb::Add, record, delegate, add).await };
+        let added = run.await;
         let (add_failed, failed_undos) = (added.is_err(), added.is_err().then_some(0));
-        record.delegates.push(Delegate { add_failed, failed_undos, ..delegate.clone() });
-        let result = added.map_err(|error| {
-            selection.missing_ips(&delegate.network).into_iter().fold(error, Error::and)
-        })?;
-        self.store.results.save(record, delegate, &result)?;
-        Ok(result)
+        let result = added
+            .map_err(|error| {
+                selection.missing_ips(&delegate.network).into_iter().fold(error, Error::and)
+            })
+            .and_then(|result| self.store.results.save(record, delegate, &result).map(|()| result));
+        Attempt {
+            delegate: Delegate { add_failed, failed_undos, ..delegate.clone() },
+            warnings,
+            result,
+        }
     }
 
     /// Runs CHECK against the cached result.

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ferrule_cni::log::Rotation;
-use ferrule_cni::{Network, NetworkName};
+use ferrule_cni::{Code, Error, Network, NetworkName};
 use ferrule_json::{Object, UnknownKey, empty_as_none};
 use ferrule_kubelet::KubeletDir;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::error::{Result, invalid};
+
+/// The name under which thick multus installs its plugin. Ours is the whole plugin under either name.
+pub const SHIM: &str = "multus-shim";
 
 /// A multus config: one entry of a config list, or a whole config.
 ///
@@ -21,20 +24,25 @@ use crate::error::{Result, invalid};
 pub struct Config {
     /// The networks that every pod gets, unless `clusterNetwork` names them.
     pub delegates: Vec<Value>,
+    /// The name or the path of the cluster network.
     #[serde(deserialize_with = "empty_as_none")]
-    pub(crate) cluster_network: Option<String>,
+    pub cluster_network: Option<String>,
     pub(crate) default_networks: Vec<String>,
     #[serde(rename = "auxiliaryCNIChainName", deserialize_with = "empty_as_none")]
     pub(crate) auxiliary_chain: Option<NetworkName>,
     pub(crate) runtime_config: Object,
+    r#type: String,
 
     /// The credentials for the API server.
     #[serde(deserialize_with = "empty_as_none")]
     pub kubeconfig: Option<PathBuf>,
+    /// Where the node's agent relays requests to the API server.
+    #[serde(deserialize_with = "empty_as_none")]
+    pub(crate) agent_socket: Option<PathBuf>,
     #[serde(deserialize_with = "empty_as_none")]
     multus_namespace: Option<String>,
     system_namespaces: Option<Vec<String>>,
-    namespace_isolation: bool,
+    pub(crate) namespace_isolation: bool,
     #[serde(deserialize_with = "comma_list")]
     global_namespaces: Option<Vec<String>>,
     /// Lets every network fail CHECK, and not only those of this config.
@@ -125,6 +133,17 @@ impl Config {
             .map_or(namespace == "kube-system", |all| all.iter().any(|one| one == namespace))
     }
 
+    /// Go's daemon leaves the credential out of its shim's config, since it has its own. Going on
+    /// without one would start the pod with no secondary network.
+    pub(crate) fn check_credential(&self) -> Result<()> {
+        if self.r#type != SHIM || self.kubeconfig.is_some() {
+            return Ok(());
+        }
+        let message = "this multus-shim config has no \"kubeconfig\"; Ferrule's multus-daemon \
+                       writes one that has, so see that its pod runs on this node";
+        Err(Error::new(Code::TRY_AGAIN, message))
+    }
+
     /// Refuses a network that namespace isolation puts out of a pod's reach.
     pub fn check_isolation(&self, pod_namespace: &str, namespace: &str) -> Result<()> {
         let is_global = match &self.global_namespaces {
@@ -180,7 +199,7 @@ impl Config {
 }
 
 pub(crate) fn is_multus_type(plugin: &str) -> bool {
-    matches!(plugin, "multus" | "multus-shim")
+    matches!(plugin, "multus" | SHIM)
 }
 
 fn seconds(count: NonZeroU16) -> Duration {

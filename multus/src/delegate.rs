@@ -26,6 +26,8 @@ pub struct Delegate {
     pub(crate) failed_undos: Option<u8>,
     /// Its ADD ended with an error, so it has had the chance to clean up.
     pub(crate) add_failed: bool,
+    /// It is a definition that multus's config gave the pod, as a secondary network.
+    pub(crate) configured: bool,
 }
 
 /// A device from a device plugin.
@@ -42,6 +44,11 @@ impl Delegate {
     pub(crate) fn device_info_file(&self) -> Option<&Path> {
         self.device.as_ref()?;
         self.capabilities.as_ref()?.get(DEVICE_INFO_FILE)?.as_str().map(Path::new)
+    }
+
+    /// Whether its ADD is known to have succeeded.
+    pub(crate) fn is_attached(&self) -> bool {
+        self.failed_undos.is_none()
     }
 
     /// The config's `name`, which plugins key their state by.

@@ -10,3 +10,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) fn invalid(message: impl Display) -> Error {
     Error::new(Code::INVALID_CONFIG, message)
 }
+
+pub(crate) fn bad_netns(error: impl Display) -> Error {
+    Error::new(Code::INVALID_NETNS, error).context("CNI_NETNS")
+}

@@ -1,7 +1,7 @@
 //! Events on the pod, which are what its owner sees of us.
 
 use ferrule_cni::log::Log;
-use ferrule_cni::printable;
+use ferrule_cni::{Error, printable};
 use ferrule_k8s::Event;
 
 use crate::pod::Pod;
@@ -12,13 +12,22 @@ const MAX_WARNINGS: usize = 8;
 /// Events that wait to be sent together.
 #[derive(Default)]
 pub(crate) struct Events {
-    added: Vec<Event>,
+    normal: Vec<Event>,
     warnings: Vec<(&'static str, String)>,
 }
 
 impl Events {
     pub(crate) fn added_interface(&mut self, message: String) {
-        self.added.push(Event::normal("AddedInterface", message));
+        self.normal.push(Event::normal("AddedInterface", message));
+    }
+
+    pub(crate) fn removed_interface(&mut self, message: String) {
+        self.normal.push(Event::normal("RemovedInterface", message));
+    }
+
+    /// The outcome of a change to a running pod, which no runtime reports. It is never left out.
+    pub(crate) fn failure(&mut self, reason: &'static str, error: &Error) {
+        self.warnings.push((reason, printable(&error.to_string())));
     }
 
     pub(crate) fn warn(&mut self, reason: &'static str, message: impl ToString) {
@@ -29,7 +38,7 @@ impl Events {
 
     /// Logs the warnings, sends everything and empties the list. A failure is only logged.
     pub(crate) async fn send(&mut self, pod: Option<&Pod>, log: &Log) {
-        let Self { added: mut all, warnings } = std::mem::take(self);
+        let Self { normal: mut all, warnings } = std::mem::take(self);
         for (reason, message) in warnings {
             log.warning(&message);
             all.push(Event::warning(reason, message));

@@ -5,6 +5,8 @@
 //! a record, for a failed ADD, DEL, GC and [`Store::release`], and it needs only the disk.
 //!
 //! [`Multus`] takes the call as values and keeps no state in memory, so a daemon can serve it too.
+//! It also changes the networks of a running pod, by [its annotation](Multus::follow_annotation) or
+//! for a [`Delegation`].
 //!
 //! To follow one ADD, start at `verbs/add.rs`. `Cargo.toml` lists the modules by layer.
 
@@ -24,14 +26,15 @@ mod publish;
 mod readiness;
 mod release;
 mod selection;
+mod sequence;
 mod state;
 mod sweep;
 mod verbs;
 
 pub use admin::annotation_warnings;
-pub use config::Config;
+pub use config::{Config, SHIM};
 pub use delegate::{Delegate, Device};
 pub use network_status::NETWORK_STATUS_ANNOTATION;
 pub use selection::{DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection, parse_networks};
 pub use state::{Record, Store};
-pub use verbs::Multus;
+pub use verbs::{Delegation, Multus};

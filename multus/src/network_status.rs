@@ -99,8 +99,8 @@ pub(crate) fn entries(attached: Attached<'_>, result: &AddResult) -> Vec<Entry> 
 }
 
 /// In upstream's layout, since people read this annotation with grep.
-pub(crate) fn render(entries: &[Entry]) -> String {
-    let indented = |entry: &Entry| {
+pub(crate) fn render<T: Serialize>(entries: &[T]) -> String {
+    let indented = |entry: &T| {
         let mut serializer =
             Serializer::with_formatter(Vec::new(), PrettyFormatter::with_indent(b"    "));
         entry.serialize(&mut serializer).expect("an entry has only text keys");

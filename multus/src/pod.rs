@@ -14,7 +14,8 @@ const EVENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// None if multus has no credentials, and so goes by its config alone.
 pub(crate) fn api(config: &Config, timeout: Duration) -> Option<RetryingClient> {
-    RetryingClient::new("multus", config.kubeconfig.as_deref(), timeout)
+    let api = RetryingClient::new("multus", config.kubeconfig.as_deref(), timeout)?;
+    Some(config.agent_socket.iter().fold(api, |api, socket| api.through_agent(socket)))
 }
 
 pub(crate) struct Pod {

@@ -1,18 +1,22 @@
-//! The last step of ADD: telling the cluster what the pod got.
+//! Telling the cluster what the pod got.
 
 use std::fmt::Display;
 
 use ferrule_cni::log::Log;
-use ferrule_cni::{AddResult, Mac};
+use ferrule_cni::{AddResult, Mac, NetworkName};
 use ferrule_link::Netlink;
 use ferrule_pci::device_info::DeviceInfo;
+use serde::Serialize;
+use serde_json::{Value, json};
 
+use crate::attach::Runner;
 use crate::delegate::Delegate;
 use crate::error::Result;
 use crate::events::Events;
-use crate::network_status::{self, Attached, NETWORK_STATUS_ANNOTATION};
+use crate::network_status::{self, Attached, Entry, NETWORK_STATUS_ANNOTATION};
 use crate::plan::Step;
 use crate::pod::Pod;
+use crate::state::Record;
 
 /// Writes `network-status`. `results` has one for each step, and `links` is in the pod.
 pub(crate) async fn publish(
@@ -25,18 +29,70 @@ pub(crate) async fn publish(
     let Some(pod) = pod else { return Ok(()) };
     let mut entries = Vec::new();
     for (index, (step, result)) in attachments(steps, results).enumerate() {
-        let Delegate { name, ifname, .. } = &step.delegate;
-        let attached = Attached {
-            name,
-            ifname: &|| links.link_by_name(ifname.as_str()).ok().map(|link| link.name),
-            primary: index == 0,
-            asked_for_default_route: step.selection.default_route.is_some(),
-            device_info: device_info(&step.delegate, log),
-        };
-        entries.extend(network_status::entries(attached, result));
+        let asked_for_default_route = step.selection.default_route.is_some();
+        entries.extend(entries_of(
+            &step.delegate,
+            result,
+            index == 0,
+            asked_for_default_route,
+            links,
+            log,
+        ));
     }
-    let written = pod.annotate(NETWORK_STATUS_ANNOTATION, &network_status::render(&entries)).await;
+    write(pod, &entries).await
+}
+
+/// Brings a running pod's `network-status` in line with its record, unless it is.
+/// An entry that is there stays as it is, and so does another program's whose interface exists.
+pub(crate) async fn republish(
+    pod: &Pod,
+    runner: &Runner<'_>,
+    record: &Record,
+    auxiliary: Option<&NetworkName>,
+    links: &Netlink,
+) -> Result<()> {
+    let text = pod.object.annotation(NETWORK_STATUS_ANNOTATION).unwrap_or_default();
+    let present: Vec<Value> = ferrule_json::from_slice(text.as_bytes()).unwrap_or_default();
+    let (mut others, mut entries) = (present.clone(), Vec::new());
+    for (index, delegate) in record.delegates.iter().enumerate() {
+        let result = runner.store.result(&record.container_id, delegate);
+        let is_auxiliary = auxiliary.is_some_and(|name| name.as_str() == delegate.name);
+        let Some(result) = result.filter(|_| !is_auxiliary) else { continue };
+        for entry in entries_of(delegate, &result, index == 0, false, links, runner.log) {
+            let entry = json!(entry);
+            let old = others.iter().position(|old| old["interface"] == entry["interface"]);
+            entries.push(old.map_or(entry, |at| others.remove(at)));
+        }
+    }
+    others.retain(|other| {
+        other["interface"].as_str().is_some_and(|it| links.link_by_name(it).is_ok())
+    });
+    entries.append(&mut others);
+    let is_same = entries.len() == present.len() && entries.iter().all(|it| present.contains(it));
+    if is_same { Ok(()) } else { write(pod, &entries).await }
+}
+
+async fn write(pod: &Pod, entries: &[impl Serialize]) -> Result<()> {
+    let written = pod.annotate(NETWORK_STATUS_ANNOTATION, &network_status::render(entries)).await;
     written.map_err(|error| error.context("cannot write network-status"))
+}
+
+fn entries_of(
+    delegate: &Delegate,
+    result: &AddResult,
+    primary: bool,
+    asked_for_default_route: bool,
+    links: &Netlink,
+    log: &Log,
+) -> Vec<Entry> {
+    let attached = Attached {
+        name: &delegate.name,
+        ifname: &|| links.link_by_name(delegate.ifname.as_str()).ok().map(|link| link.name),
+        primary,
+        asked_for_default_route,
+        device_info: device_info(delegate, log),
+    };
+    network_status::entries(attached, result)
 }
 
 /// Adds an event for each network, and one for each request that went unheard.

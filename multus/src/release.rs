@@ -1,9 +1,10 @@
-//! Undoing a record. A failed ADD, DEL, GC, the sweep and the operator's commands all come here.
+//! Undoing a record. A failed ADD, DEL, GC, the sweep, an unplug and the operator's commands all
+//! come here.
 
 use std::pin::pin;
 use std::time::Duration;
 
-use ferrule_cni::{Code, Error};
+use ferrule_cni::{Code, Error, IfName};
 use tokio::time::{Instant, timeout};
 
 use crate::attach::Runner;
@@ -59,14 +60,42 @@ pub(crate) async fn undo_except(
     budget: Option<Budget>,
     spared: Option<&str>,
 ) -> Result<()> {
+    let is_due = |delegate: &Delegate| Some(delegate.ifname.as_str()) != spared;
+    let mut errors = detach_each(runner, &mut record, budget, is_due).await;
+    if errors.is_empty() {
+        record.delegates.iter().try_for_each(|spared| runner.forget(&record, spared))?;
+        return runner.store.remove(&record.container_id);
+    }
+    errors.extend(runner.store.save_synced(&record).err());
+    Error::all(errors)
+}
+
+/// Takes these interfaces from a sandbox that lives on. Those that fail stay in `record`.
+pub(crate) async fn unplug(
+    runner: &Runner<'_>,
+    record: &mut Record,
+    ifnames: &[IfName],
+) -> Result<()> {
+    let is_due = |delegate: &Delegate| ifnames.contains(&delegate.ifname);
+    let mut errors = detach_each(runner, record, None, is_due).await;
+    errors.extend(runner.store.save_synced(record).err());
+    Error::all(errors)
+}
+
+async fn detach_each(
+    runner: &Runner<'_>,
+    record: &mut Record,
+    budget: Option<Budget>,
+    is_due: impl Fn(&Delegate) -> bool,
+) -> Vec<Error> {
     let mut errors = Vec::new();
     for index in (0..record.delegates.len()).rev() {
         let mut delegate = record.delegates[index].clone();
-        if Some(delegate.ifname.as_str()) == spared {
+        if !is_due(&delegate) {
             continue;
         }
         let limit = budget.map_or(Duration::MAX, |budget| budget.share(index));
-        match detach(runner, &record, &mut delegate, limit).await {
+        match detach(runner, record, &mut delegate, limit).await {
             Ok(()) => drop(record.delegates.remove(index)),
             Err(error) => {
                 errors
@@ -75,12 +104,7 @@ pub(crate) async fn undo_except(
             }
         }
     }
-    if errors.is_empty() {
-        record.delegates.iter().try_for_each(|spared| runner.forget(&record, spared))?;
-        return runner.store.remove(&record.container_id);
-    }
-    errors.extend(runner.store.save_synced(&record).err());
-    Error::all(errors)
+    errors
 }
 
 async fn detach(

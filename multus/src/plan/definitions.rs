@@ -11,6 +11,7 @@ use super::disk;
 use super::inputs::Inputs;
 use super::wanted::Wanted;
 use crate::error::{Result, invalid};
+use crate::events::Events;
 use crate::selection::Selection;
 
 const READS_AT_ONCE: usize = 4;
@@ -85,8 +86,23 @@ pub(super) async fn read(inputs: Inputs<'_>, selection: &Selection) -> Result<Op
     Ok(Some(Wanted { selection: selection.clone(), resource: definition.resource, ..wanted }))
 }
 
+/// What was read for one of the pod's selections, which must exist.
+pub(super) async fn require(
+    inputs: Inputs<'_>,
+    selection: &Selection,
+    definition: Option<Wanted>,
+    events: &mut Events,
+) -> Result<Wanted> {
+    if let Some(wanted) = definition {
+        return Ok(wanted);
+    }
+    let error = explain_missing(inputs, selection).await;
+    events.warn("NoNetworkFound", &error);
+    Err(error)
+}
+
 /// The error for a pod's missing definition, with the fix if the pod could use one of that name elsewhere.
-pub(super) async fn explain_missing(inputs: Inputs<'_>, selection: &Selection) -> Error {
+async fn explain_missing(inputs: Inputs<'_>, selection: &Selection) -> Error {
     let (error, name) = (missing(selection), &selection.name);
     let Some(api) = inputs.api else { return error };
     let found = api.retry_optional(async |client| client.namespaces_defining(name).await).await;

@@ -15,8 +15,10 @@ use crate::events::Events;
 const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One entry for each network. The kubelet is asked only if some network needs a device.
+/// `in_use` has the devices that a running pod's networks have already.
 pub(super) async fn assign(
     all: &[Wanted],
+    in_use: &[&Device],
     pod: Option<&Pod>,
     kubelet: &KubeletDir,
     events: &mut Events,
@@ -36,7 +38,7 @@ pub(super) async fn assign(
             }
         }
     }
-    let devices = share(all, &held, &markers)?;
+    let devices = share(all, &held, in_use, &markers)?;
     for (wanted, device) in all.iter().zip(&devices) {
         if let (Some(resource), None) = (&wanted.resource, device) {
             let name = wanted.name();
@@ -104,13 +106,22 @@ fn unknown(cause: impl std::fmt::Display) -> Error {
 }
 
 /// A network that names a `deviceID` gets that one. The others take what is left, lowest ID first.
-fn share(all: &[Wanted], held: &Devices, markers: &[String]) -> Result<Vec<Option<Device>>> {
+fn share(
+    all: &[Wanted],
+    held: &Devices,
+    in_use: &[&Device],
+    markers: &[String],
+) -> Result<Vec<Option<Device>>> {
     let of_resource = |(resource, ids): (&String, &Vec<String>)| {
         ids.iter()
             .map(|id| Device { id: id.clone(), resource: resource.clone() })
             .collect::<Vec<_>>()
     };
     let mut free: Vec<Device> = held.iter().flat_map(of_resource).collect();
+    // A cached result names a device without its resource.
+    free.retain(|free| {
+        !in_use.iter().any(|used| used.id == free.id && (used.resource.is_empty() || *used == free))
+    });
     let mut take = |resource: Option<&str>, id: Option<&str>| {
         let fits = |device: &Device| {
             resource.is_none_or(|resource| resource == device.resource)
@@ -133,7 +144,8 @@ fn share(all: &[Wanted], held: &Devices, markers: &[String]) -> Result<Vec<Optio
         let count = held.get(resource).map_or(0, Vec::len);
         if device.is_none() && !markers.contains(resource) {
             let users = all.iter().filter(|other| other.resource.as_ref() == Some(resource));
-            let needed = users.count().max(count + 1);
+            let earlier = in_use.iter().filter(|used| used.resource == *resource);
+            let needed = (users.count() + earlier.count()).max(count + 1);
             return Err(invalid(format_args!(
                 "network {:?} needs a device of {resource}, and the pod has {count} for the {needed} it needs; \
                  set `{resource}: {needed}` in a container's resources.limits",
@@ -174,7 +186,7 @@ mod tests {
             ("b".into(), vec!["b1".into()]),
         ]);
         let all: Vec<_> = networks.iter().map(wanted).collect();
-        let devices = share(&all, &held, &["marker".into()])?;
+        let devices = share(&all, &held, &[], &["marker".into()])?;
         Ok(devices
             .into_iter()
             .map(|device| device.map(|device| device.id).unwrap_or_default())

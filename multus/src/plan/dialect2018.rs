@@ -32,8 +32,7 @@ fn is_master(delegate: &Value) -> bool {
 
 /// What takes the place of the config's delegates, the cluster network first.
 pub(super) async fn delegates(inputs: Inputs<'_>) -> Result<Vec<Wanted>> {
-    let selections = parse_networks(inputs.annotation(ANNOTATION), NAMESPACE)
-        .map_err(|error| error.context("annotation networks"))?;
+    let selections = selections(inputs)?;
     let mut all = if selections.is_empty() {
         configured(inputs.config)?
     } else {
@@ -50,6 +49,11 @@ pub(super) async fn delegates(inputs: Inputs<'_>) -> Result<Vec<Wanted>> {
         wanted.selection.interface = Some(numbered_ifname(index));
     }
     Ok(all)
+}
+
+pub(super) fn selections(inputs: Inputs<'_>) -> Result<Vec<Selection>> {
+    parse_networks(inputs.annotation(ANNOTATION), NAMESPACE)
+        .map_err(|error| error.context("annotation networks"))
 }
 
 fn configured(config: &Config) -> Result<Vec<Wanted>> {

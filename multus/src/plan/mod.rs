@@ -1,11 +1,13 @@
 //! From the config and the pod to a list of delegates, refusing all that is sure to fail.
 //! Nothing here changes the node.
 
+mod change;
 mod definitions;
 mod devices;
 mod dialect2018;
 mod disk;
 mod inputs;
+pub(crate) mod plug;
 mod sources;
 mod step;
 mod wanted;
@@ -14,8 +16,8 @@ use std::net::IpAddr;
 
 use ferrule_cni::Attachment;
 
+pub(crate) use self::change::{Change, is_removable};
 pub(crate) use self::inputs::Inputs;
-use self::step::Slot;
 pub(crate) use self::step::Step;
 pub(crate) use self::wanted::{Wanted, ifnames};
 use crate::error::{Result, invalid};
@@ -28,18 +30,9 @@ pub(crate) async fn plan(
     events: &mut Events,
 ) -> Result<Vec<Step>> {
     let all = sources::for_pod(inputs, events).await?;
-    all.iter().try_for_each(|wanted| wanted.check_runnable(inputs.path))?;
     check_gateways(&all)?;
     let ifnames = ifnames(&all, &attachment.ifname)?;
-    let devices = devices::assign(&all, inputs.pod, &inputs.config.kubelet_dir(), events).await?;
-
-    let mut steps = Vec::new();
-    for ((wanted, ifname), device) in all.into_iter().zip(ifnames).zip(devices) {
-        let container = &attachment.container_id;
-        let slot = Slot { container, ifname, device, is_primary: steps.is_empty() };
-        steps.push(Step::new(wanted, slot, inputs.config, events));
-    }
-    Ok(steps)
+    step::make_all(inputs, &attachment.container_id, &[], all, ifnames, events).await
 }
 
 /// The networks that every pod gets, the cluster network first. Never empty.

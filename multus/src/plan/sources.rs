@@ -30,12 +30,9 @@ pub(super) async fn for_pod(inputs: Inputs<'_>, events: &mut Events) -> Result<V
     let selections: Vec<_> = replacement.iter().chain(&further).collect();
     let (mut all, definitions) =
         tokio::try_join!(configured(inputs), definitions::read_all(inputs, &selections))?;
+    all.iter_mut().for_each(|wanted| wanted.configured = true);
     for (index, (selection, definition)) in selections.into_iter().zip(definitions).enumerate() {
-        let Some(wanted) = definition else {
-            let error = definitions::explain_missing(inputs, selection).await;
-            events.warn("NoNetworkFound", &error);
-            return Err(error);
-        };
+        let wanted = definitions::require(inputs, selection, definition, events).await?;
         if index < replacement.len() { all[0] = wanted } else { all.push(wanted) }
     }
     all.extend(auxiliary_chain(inputs)?);

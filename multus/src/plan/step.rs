@@ -9,9 +9,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::devices;
+use super::inputs::Inputs;
 use super::wanted::Wanted;
 use crate::config::Config;
 use crate::delegate::{DEVICE_INFO_FILE, Delegate, Device};
+use crate::error::Result;
 use crate::events::Events;
 use crate::selection::{Bandwidth, PortMapping, Selection};
 
@@ -26,20 +29,38 @@ pub(crate) struct Step {
 }
 
 /// What the plan has set aside for a network.
-pub(super) struct Slot<'a> {
-    pub(super) container: &'a ContainerId,
-    pub(super) ifname: IfName,
-    pub(super) device: Option<Device>,
-    pub(super) is_primary: bool,
+struct Slot<'a> {
+    container: &'a ContainerId,
+    ifname: IfName,
+    device: Option<Device>,
+    is_primary: bool,
+}
+
+/// A step for each network, on the interface at its place in `ifnames`. They follow `earlier`.
+pub(super) async fn make_all(
+    inputs: Inputs<'_>,
+    container: &ContainerId,
+    earlier: &[Delegate],
+    all: Vec<Wanted>,
+    ifnames: Vec<IfName>,
+    events: &mut Events,
+) -> Result<Vec<Step>> {
+    all.iter().try_for_each(|wanted| wanted.check_runnable(inputs.path))?;
+    let in_use: Vec<_> = earlier.iter().filter_map(|delegate| delegate.device.as_ref()).collect();
+    let kubelet = inputs.config.kubelet_dir();
+    let devices = devices::assign(&all, &in_use, inputs.pod, &kubelet, events).await?;
+
+    let mut steps = Vec::new();
+    for ((wanted, ifname), device) in all.into_iter().zip(ifnames).zip(devices) {
+        let is_primary = earlier.is_empty() && steps.is_empty();
+        let slot = Slot { container, ifname, device, is_primary };
+        steps.push(Step::new(wanted, slot, inputs.config, events));
+    }
+    Ok(steps)
 }
 
 impl Step {
-    pub(super) fn new(
-        wanted: Wanted,
-        slot: Slot<'_>,
-        config: &Config,
-        events: &mut Events,
-    ) -> Self {
+    fn new(wanted: Wanted, slot: Slot<'_>, config: &Config, events: &mut Events) -> Self {
         let mut delegate = wanted.to_delegate(slot.ifname);
         let mut capabilities = from_runtime(&config.runtime_config);
         add_requests(&mut capabilities, &wanted, slot.is_primary, events);
@@ -63,8 +84,9 @@ impl Step {
                 merge_cni_args(plugin, &wanted.selection.cni_args);
             }
         }
-        let delegate =
-            Delegate { device: slot.device, capabilities: Some(capabilities), ..delegate };
+        let configured = wanted.configured && !slot.is_primary && !wanted.selection.name.is_empty();
+        let capabilities = Some(capabilities);
+        let delegate = Delegate { device: slot.device, capabilities, configured, ..delegate };
         Self { delegate, selection: wanted.selection, device_info, auxiliary: wanted.auxiliary }
     }
 }

@@ -19,11 +19,14 @@ pub(crate) struct Wanted {
     pub(super) resource: Option<String>,
     /// An auxiliary chain adjusts the sandbox and is no attachment of its own.
     pub(super) auxiliary: bool,
+    /// It comes from the config, and not from the pod's annotation.
+    pub(super) configured: bool,
 }
 
 impl Wanted {
     pub(super) fn new(network: Network) -> Self {
-        Self { network, selection: Selection::default(), resource: None, auxiliary: false }
+        let selection = Selection::default();
+        Self { network, selection, resource: None, auxiliary: false, configured: false }
     }
 
     /// An entry of the config's `delegates`.
@@ -52,6 +55,7 @@ impl Wanted {
             capabilities: None,
             failed_undos: None,
             add_failed: false,
+            configured: false,
         }
     }
 

@@ -100,11 +100,26 @@ impl Results {
                 capabilities: None,
                 failed_undos: None,
                 add_failed: false,
+                configured: false,
             };
             // Or undoing it would not remove the file, and it would be found for ever.
             (self.path(container, &delegate) == *path).then_some(delegate)
         };
         Record::new(container, Sandbox::default(), paths.iter().filter_map(delegate).collect())
+    }
+
+    /// Go's daemon does not change a record when it plugs a network, but it caches the result.
+    pub(super) fn with_plugged(&self, mut record: Record, paths: Vec<PathBuf>) -> Record {
+        let container = &record.container_id;
+        for cached in self.rebuild(container, paths).delegates {
+            match record.delegates.iter_mut().find(|known| known.ifname == cached.ifname) {
+                None => record.delegates.push(cached),
+                // That one was unplugged, and this one has taken its interface.
+                Some(known) if !self.path(container, known).exists() => *known = cached,
+                Some(_) => {}
+            }
+        }
+        record
     }
 
     /// Adds what upstream keeps only here.

@@ -41,6 +41,8 @@ struct Extension {
     failed_undos: Option<u8>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     add_failed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    configured: bool,
 }
 
 impl Record {
@@ -65,6 +67,7 @@ impl Record {
                 capabilities: element.ferrule.capabilities,
                 failed_undos: element.ferrule.failed_undos,
                 add_failed: element.ferrule.add_failed,
+                configured: element.ferrule.configured,
             });
         }
         Some(Self::new(container, sandbox, delegates))
@@ -72,8 +75,8 @@ impl Record {
 }
 
 fn encode_element(delegate: &Delegate, sandbox: Option<Sandbox>) -> Value {
-    let Delegate { name, ifname, device, network, capabilities, failed_undos, add_failed } =
-        delegate;
+    let Delegate { name, ifname, device, network, capabilities, .. } = delegate;
+    let Delegate { failed_undos, add_failed, configured, .. } = *delegate;
     let (version, config_name) = (network.version, &network.name);
     let mut element = if network.is_list() {
         let plugins: Vec<_> = network.types().map(|plugin| json!({"type": plugin})).collect();
@@ -98,8 +101,8 @@ fn encode_element(delegate: &Delegate, sandbox: Option<Sandbox>) -> Value {
         element["resourceName"] = json!(resource);
     }
     element["Bytes"] = json!(encode_config(network));
-    let (capabilities, failed_undos, add_failed) =
-        (capabilities.clone(), *failed_undos, *add_failed);
-    element["ferrule"] = json!(Extension { sandbox, capabilities, failed_undos, add_failed });
+    let capabilities = capabilities.clone();
+    element["ferrule"] =
+        json!(Extension { sandbox, capabilities, failed_undos, add_failed, configured });
     element
 }

@@ -53,6 +53,13 @@ impl Record {
         self.sandbox.args.get("K8S_POD_UID")
     }
 
+    /// Whether `CNI_ARGS` name its pod. A UID counts only if both have one.
+    pub(crate) fn is_of_pod(&self, args: &Args) -> bool {
+        let pod = args.get("K8S_POD_NAMESPACE").zip(args.get("K8S_POD_NAME"));
+        let uids = self.pod_uid().zip(args.get("K8S_POD_UID"));
+        self.pod() == pod && uids.is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
     /// Whether the node has rebooted since ADD. Upstream's records do not tell.
     pub fn is_from_earlier_boot(&self) -> bool {
         self.sandbox

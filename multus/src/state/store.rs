@@ -102,7 +102,8 @@ impl Store {
         let text = files::read(&self.record_path(container), MAX_FILE_BYTES)?;
         let mut record =
             match text.as_deref().and_then(|text| Record::decode(container, primary, text)) {
-                Some(record) => record,
+                Some(record) if record.sandbox.boot_id.is_some() => record,
+                Some(record) => self.results.with_plugged(record, cached()?),
                 None => {
                     Record { damaged: text.is_some(), ..self.results.rebuild(container, cached()?) }
                 }

@@ -27,6 +27,7 @@ fn sample(plugins: &Path) -> Record {
         capabilities: Some(Default::default()),
         failed_undos: None,
         add_failed: false,
+        configured: false,
     };
     let second = Delegate {
         device: Some(Device { id: "0000:03:02.0".into(), resource: "a/b".into() }),
@@ -148,4 +149,24 @@ async fn handing_a_pod_back_spares_its_primary_and_forgets_it_only_on_success() 
         file_names(dir.path()).unwrap().chain(file_names(&store.results.dir).unwrap()).count(),
         0
     );
+}
+
+#[test]
+fn what_gos_daemon_has_plugged_joins_its_record() {
+    let mut record = sample(Path::new("/bin"));
+    record.sandbox.boot_id = None;
+    let (_dir, store) = stored(&record);
+    let plugged = |name: &str, ifname: &str| {
+        let network = Network::from_json(&json!({"name": name, "type": "t"})).unwrap();
+        let delegate =
+            Delegate { network, ifname: ifname.parse().unwrap(), ..record.delegates[0].clone() };
+        store.results.save(&record, &delegate, &AddResult::default()).unwrap();
+    };
+    plugged("three", "net2");
+    fs::remove_file(store.results.path(&record.container_id, &record.delegates[1])).unwrap();
+    plugged("four", "net1");
+    let loaded = store.reload(&record.container_id).unwrap().unwrap();
+    let names: Vec<_> =
+        loaded.delegates.iter().map(|it| format!("{}@{}", it.name, it.ifname)).collect();
+    assert_eq!(names, ["one@eth0", "four@net1", "three@net2"]);
 }

@@ -7,13 +7,13 @@ use ferrule_cni::{AddResult, Attachment, Code, Error, files};
 use ferrule_link::{Netlink, Netns};
 
 use super::context::Context;
-use crate::delegate::Delegate;
-use crate::error::{Result, invalid};
+use crate::error::{Result, bad_netns};
 use crate::events::Events;
-use crate::plan::{Inputs, Step, plan};
+use crate::plan::{Step, plan};
 use crate::pod::Pod;
 use crate::publish::{announce, publish};
 use crate::readiness::Indicator;
+use crate::sequence::{attach_all, check_names_are_free};
 use crate::state::{LOCK_TIMEOUT, Record, Sandbox};
 use crate::{default_route, release};
 
@@ -23,6 +23,7 @@ pub(super) async fn add(context: &Context<'_>, attachment: &Attachment) -> Resul
     let Some(netns) = attachment.netns.as_deref() else {
         return Err(Error::new(Code::INVALID_ENVIRONMENT, "CNI_NETNS is missing"));
     };
+    config.check_credential()?;
     let links = Netns::open(netns).and_then(|netns| Netlink::open_in(&netns)).map_err(bad_netns)?;
     let _turn = store.turn(&attachment.container_id, LOCK_TIMEOUT).await?;
     // A sandbox's ID can come again, and the sweep must not take the new one for deleted.
@@ -54,10 +55,8 @@ struct Add<'a> {
 
 impl Add<'_> {
     async fn run(&self, events: &mut Events) -> Result<AddResult> {
-        let Context { request, config, path, store, .. } = self.context;
-        let (pod, api) = self.pod.map(|pod| (&pod.object, &pod.api)).unzip();
-        let steps =
-            plan(Inputs { request, config, path, pod, api }, self.attachment, events).await?;
+        let Context { config, store, .. } = self.context;
+        let steps = plan(self.context.inputs(self.pod), self.attachment, events).await?;
         // The first step is the cluster network.
         if let Some(indicator) = Indicator::of_flannel(&steps[0].delegate.network) {
             indicator.wait(config.readiness_timeout()).await?;
@@ -66,7 +65,10 @@ impl Add<'_> {
         // The record comes before the first change, so that DEL can undo an ADD that is killed.
         let planned = self.new_record(&steps)?;
         let older = store.load(&planned.container_id, &self.attachment.ifname)?;
-        older.iter().chain([&planned]).try_for_each(|record| self.check_names_are_free(record))?;
+        check_names_are_free(
+            &self.links,
+            older.iter().chain([&planned]).flat_map(|it| &it.delegates),
+        )?;
         // An older record of the sandbox is undone, not overwritten.
         if let Some(older) = older {
             self.context.release(older).await.map_err(|error| error.context("an earlier ADD"))?;
@@ -94,21 +96,6 @@ impl Add<'_> {
         Ok(Record::new(&self.attachment.container_id, sandbox, delegates))
     }
 
-    /// Undoing a record whose interface name is taken would delete that name's owner.
-    fn check_names_are_free(&self, record: &Record) -> Result<()> {
-        for Delegate { ifname, .. } in &record.delegates {
-            match self.links.link_by_name(ifname.as_str()) {
-                Err(error) if error.is_missing() => {}
-                Err(error) => return Err(bad_netns(error)),
-                Ok(_) => {
-                    let taken = format_args!("interface name {ifname} already exists in the pod");
-                    return Err(invalid(taken));
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// All that changes the pod or the cluster. Each delegate that runs is added to `attached`.
     async fn carry_out(
         &self,
@@ -119,7 +106,7 @@ impl Add<'_> {
     ) -> Result<AddResult> {
         // The record must be on disk when ADD returns, and the delegates need not wait for that.
         let synced = tokio::task::spawn_blocking(move || files::sync(&record_file));
-        let mut results = self.attach_all(steps, attached, events).await?;
+        let mut results = self.attach_and_route(steps, attached, events).await?;
         let (pod, log) = (self.pod, &self.context.log);
         publish(pod, steps, &results, &self.links, log).await?;
         synced.await.map_err(|error| Error::new(Code::INTERNAL, error))??;
@@ -129,20 +116,14 @@ impl Add<'_> {
     }
 
     /// Runs each delegate in turn, and then moves the default routes. Returns a result for each.
-    async fn attach_all(
+    async fn attach_and_route(
         &self,
         steps: &[Step],
         attached: &mut Record,
         events: &mut Events,
     ) -> Result<Vec<AddResult>> {
         let runner = self.context.runner(self.attachment);
-        let mut results = Vec::new();
-        for step in steps {
-            let failed = |error: Error| {
-                error.context(format_args!("error adding container to {}", step.delegate))
-            };
-            results.push(runner.attach(attached, step, events).await.map_err(failed)?);
-        }
+        let mut results = attach_all(&runner, attached, steps, events).await?;
         if default_route::apply(&self.links, steps, &mut results)? {
             // CHECK compares the pod's routes with the cached results.
             for (step, result) in steps.iter().zip(&results) {
@@ -159,8 +140,4 @@ impl Add<'_> {
             Err(further) => cause.and(further),
         }
     }
-}
-
-fn bad_netns(error: impl std::fmt::Display) -> Error {
-    Error::new(Code::INVALID_NETNS, error).context("CNI_NETNS")
 }

@@ -1,5 +1,6 @@
 //! What every verb needs: the config, the store and the log.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use crate::attach::Runner;
 use crate::config::Config;
 use crate::error::Result;
 use crate::plan::{self, Inputs, Wanted};
+use crate::pod::Pod;
 use crate::release::Budget;
 use crate::state::{Record, Store};
 use crate::sweep::sweep;
@@ -32,7 +34,7 @@ pub(super) struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// Each line of the log starts with `subject`.
-    pub(super) fn new(request: &'a Request, subject: &str) -> Result<Self> {
+    fn new(request: &'a Request, subject: &str) -> Result<Self> {
         let (config, misspelt) = Config::read_with_misspelt(&request.config)
             .map_err(|error| error.context("multus config"))?;
         let log = open_log(&config, subject);
@@ -58,6 +60,19 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// For a plan that is about `pod`.
+    pub(super) fn inputs<'b>(&'b self, pod: Option<&'b Pod>) -> Inputs<'b> {
+        let Self { request, config, path, .. } = self;
+        let (pod, api) = pod.map(|pod| (&pod.object, &pod.api)).unzip();
+        Inputs { request, config, path, pod, api }
+    }
+
+    /// For a sandbox of which only its record tells.
+    pub(super) fn runner_of(&self, record: &Record) -> Runner<'_> {
+        let Self { store, log, path, config, .. } = self;
+        Runner::from_record(record, store, log, path, config.delegate_timeout())
+    }
+
     /// For GC and STATUS, which are about a network and no sandbox.
     pub(super) fn network_call(&self) -> Call<'_> {
         Call {
@@ -70,9 +85,7 @@ impl<'a> Context<'a> {
 
     /// Undoes a dead sandbox, of which only its record tells.
     pub(super) async fn release(&self, record: Record) -> Result<()> {
-        let Self { store, log, path, config, .. } = self;
-        let runner = Runner::from_record(&record, store, log, path, config.delegate_timeout());
-        release::undo(&runner, record, None).await
+        release::undo(&self.runner_of(&record), record, None).await
     }
 
     /// Gives what other sandboxes' DELs have left a short try. No failure there fails this call.
@@ -93,6 +106,23 @@ impl<'a> Context<'a> {
         let api = pod::api(config, timeout);
         plan::common_networks(Inputs { request, config, path, pod: None, api: api.as_ref() }).await
     }
+}
+
+/// The boundary: an error gets the pod's name, and is logged, here and nowhere else.
+pub(super) async fn serve<T>(
+    verb: impl Display,
+    request: &Request,
+    run: impl AsyncFnOnce(&Context<'_>) -> Result<T>,
+) -> Result<T> {
+    let subject = match (request.args.get("K8S_POD_NAMESPACE"), request.args.get("K8S_POD_NAME")) {
+        (Some(namespace), Some(name)) => format!("pod {namespace}/{name}"),
+        _ => "multus".to_owned(),
+    };
+    let context = Context::new(request, &subject)?;
+    run(&context).await.map_err(|error| {
+        context.log.error(format_args!("{verb} failed: {error}"));
+        error.context(subject)
+    })
 }
 
 fn open_log(config: &Config, subject: &str) -> Log {

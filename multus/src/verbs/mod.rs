@@ -1,20 +1,33 @@
-//! The CNI verbs, one to a file.
+//! The CNI verbs, and the two ways to change a running pod, one to a file.
 
 mod add;
 mod check;
 mod context;
 mod del;
+mod delegation;
+mod follow;
 mod gc;
+mod running;
 mod status;
 
 use ferrule_cni::{AddResult, Attachment, Plugin, Request, ValidAttachment, Verb};
 
-use self::context::Context;
+use self::context::serve;
+pub use self::delegation::Delegation;
 use crate::error::Result;
 
 /// The plugin.
 #[derive(Debug, Clone, Copy)]
 pub struct Multus;
+
+impl Multus {
+    /// Plugs and unplugs networks until a running pod has those that its annotation names.
+    ///
+    /// `request` has multus's config, and names the pod in its arguments as a runtime does.
+    pub async fn follow_annotation(&self, request: &Request) -> Result<()> {
+        serve("hot-plug", request, follow::follow).await
+    }
+}
 
 impl Plugin for Multus {
     const ABOUT: &str = concat!(
@@ -42,21 +55,4 @@ impl Plugin for Multus {
     async fn status(&self, request: &Request) -> Result<()> {
         serve(Verb::Status, request, status::status).await
     }
-}
-
-/// The boundary: an error gets the pod's name, and is logged, here and nowhere else.
-async fn serve<T>(
-    verb: Verb,
-    request: &Request,
-    run: impl AsyncFnOnce(&Context<'_>) -> Result<T>,
-) -> Result<T> {
-    let subject = match (request.args.get("K8S_POD_NAMESPACE"), request.args.get("K8S_POD_NAME")) {
-        (Some(namespace), Some(name)) => format!("pod {namespace}/{name}"),
-        _ => "multus".to_owned(),
-    };
-    let context = Context::new(request, &subject)?;
-    run(&context).await.map_err(|error| {
-        context.log.error(format_args!("{verb} failed: {error}"));
-        error.context(subject)
-    })
 }

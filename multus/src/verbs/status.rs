@@ -14,6 +14,7 @@ const API_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn status(context: &Context<'_>) -> Result<()> {
     let not_available = |error| Error::new(Code::NOT_AVAILABLE, error);
+    context.config.check_credential().map_err(not_available)?;
     context.store.check_writable().map_err(not_available)?;
     let all = context.common_networks(API_TIMEOUT).await.map_err(not_available)?;
     let indicators =

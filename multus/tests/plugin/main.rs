@@ -5,6 +5,7 @@ mod devices;
 mod files;
 mod limits;
 mod node;
+mod overlap;
 mod released;
 mod runtime;
 mod runtimes;
