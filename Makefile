@@ -60,6 +60,8 @@ dist: ## Put static release binaries for $(ARCH) in dist/bin
 	@scripts/build.sh release $(CPU) $(BINARIES)
 	install -D -t dist/bin $(addprefix dist/lab-bin/,$(BINARIES))
 	ln -sf ferrule dist/bin/kubectl-ferrule
+	ln -sf ferrule dist/bin/multus-daemon
+	ln -sf multus dist/bin/multus-shim
 
 image: dist ## Write OCI archives for $(ARCH) to dist
 	@scripts/packages.sh image

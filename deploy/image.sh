@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the five OCI image archives from static binaries. The same binaries give the same bytes.
+# Writes the six OCI image archives from static binaries. The same binaries give the same bytes.
 # Usage: image.sh BIN_DIR OUT_DIR [ARCH]
 # ARCH is in Rust's or OCI's spelling and defaults to this machine's. REGISTRY prefixes the images' names.
 # With COMPRESS=no the layers are plain and of any size, which the lab's emulated nodes import sooner.
@@ -115,6 +115,9 @@ image ferrule /usr/bin/ferrule ferrule multus sriov sriovdp whereabouts
 image ferrule-multus /thin_entrypoint ferrule multus \
     /entrypoint.sh=/thin_entrypoint /thin_entrypoint=/usr/bin/ferrule /install_multus=/usr/bin/ferrule \
     $upstream/multus=/usr/bin/multus $upstream/thin_entrypoint=/usr/bin/ferrule $upstream/install_multus=/usr/bin/ferrule
+image ferrule-multus-thick $upstream/multus-daemon ferrule multus /var/run=/run /usr/bin/cp=/usr/bin/ferrule \
+    /install_multus=/usr/bin/ferrule $upstream/multus=/usr/bin/multus $upstream/multus-shim=/usr/bin/multus \
+    $upstream/multus-daemon=/usr/bin/ferrule $upstream/thin_entrypoint=/usr/bin/ferrule $upstream/install_multus=/usr/bin/ferrule
 image ferrule-sriov-cni /entrypoint.sh ferrule sriov /entrypoint.sh=/sriov_entrypoint /sriov_entrypoint=/usr/bin/ferrule
 image ferrule-sriov-device-plugin /entrypoint.sh sriovdp /entrypoint.sh=/usr/bin/sriovdp
 # sriov-network-operator owns the plugin's arguments and variables, and lets its user choose only the image.

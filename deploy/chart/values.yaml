@@ -64,6 +64,10 @@ installer:
   # Lets the pod see the node's files and processes. Without it, `ferrule status`, `doctor` and
   # `uninstall` must be run on the node, and only later CNI calls finish a DEL that failed.
   hostPID: true
+  # Plug and unplug networks when a running pod's annotation is edited. Needs hostPID, and the right to watch pods.
+  hotPlug: false
+  # Serve thick multus's socket in hostPaths.multusSocket, and let multus use the installer's connection to the API server.
+  socket: false
   # The limit also covers `kubectl exec ... ferrule doctor`.
   resources:
     requests: {cpu: 5m, memory: 8Mi}
@@ -89,6 +93,7 @@ hostPaths:
   # The kubelet keeps this folder here, whatever its --root-dir.
   devicePlugins: /var/lib/kubelet/device-plugins
   multusState: /var/lib/cni/multus
+  multusSocket: /run/multus
   cdi: /var/run/cdi
   # The CNI plugins and flanneld have these built in. Change one only where the container runtime
   # sees that folder under another path than the kubelet does.

@@ -4,13 +4,17 @@
 //!
 //! `cli` reads the command line and runs one of `install`, `uninstall`, `doctor`, `status`,
 //! `validate` and `retry`. Those know nothing of each other, and share the other modules.
+//! `install` also runs the `agent`, which has each call done as a `job`.
 
+mod agent;
 mod all_nodes;
 mod cli;
+mod daemon_config;
 mod doctor;
 mod finding;
 mod go_flags;
 mod install;
+mod job;
 mod mistakes;
 mod node;
 mod output;

@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind, Write};
 
 use clap::ValueEnum;
 use ferrule_cni::printable;
+use ferrule_http::{Reply, StatusCode};
+use prometheus::{Registry, TextEncoder};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -36,4 +38,12 @@ pub(crate) fn table(
     write!(table, "{header}")?;
     lines.into_iter().try_for_each(|line| write!(table, "\n{line}"))?;
     Ok(String::from_utf8(table.into_inner()?)?)
+}
+
+/// The answer to a scrape of these metrics.
+pub(crate) fn scrape(registry: &Registry) -> Reply {
+    match TextEncoder.encode_to_string(&registry.gather()) {
+        Ok(text) => Reply::text(StatusCode::OK, text).with_content_type(prometheus::TEXT_FORMAT),
+        Err(error) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
 }

@@ -1,5 +1,4 @@
-//! `ferrule retry-dels`: finishes what DEL could not. It is a process of its own, because plugins
-//! must run among the node's files, and the installer must stay among its container's.
+//! `ferrule retry-dels`: finishes what DEL could not. The installer runs it as a [child](crate::node::child).
 
 use std::process::ExitCode;
 

@@ -39,7 +39,7 @@ fn images_are_reproducible_and_of_the_binaries_architecture() {
         let output = make(dir, out, arch);
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
-    assert_eq!(fs::read_dir(dir.join("first")).unwrap().count(), 5);
+    assert_eq!(fs::read_dir(dir.join("first")).unwrap().count(), 6);
     let [first, second] = ["first", "second"].map(|out| dir.join(out).join("ferrule-arm64.tar"));
     assert!(fs::read(&first).unwrap() == fs::read(second).unwrap());
 

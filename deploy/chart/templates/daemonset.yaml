@@ -7,6 +7,12 @@
 {{- if and $paths.primaryConf (ne (clean $paths.primaryConf) (clean $paths.cniConf)) }}
 {{- $_ := set $installer "primary-conf" $paths.primaryConf }}
 {{- end }}
+{{- if and .Values.installer.hotPlug (not $hostPID) }}
+{{- fail "installer.hotPlug needs installer.hostPID, to run plugins among the node's files" }}
+{{- end }}
+{{- if .Values.installer.socket }}
+{{- $_ := set $installer "socket" ($paths.multusSocket | default "/run/multus") }}
+{{- end }}
 {{- $whereabouts := include "ferrule.whereabouts" . }}
 {{- if $whereabouts }}
 {{- $_ := set $installer "whereabouts-state" ($paths.whereaboutsState | default "/var/lib/cni/whereabouts") }}
@@ -60,6 +66,9 @@ spec:
             - {{ include "ferrule.text" (printf "--multus-config=%s" (include "ferrule.multusConfig" .)) }}
             {{- if $hostPID }}
             - --retry-dels
+            {{- end }}
+            {{- if .Values.installer.hotPlug }}
+            - --hot-plug
             {{- end }}
             {{- if $.Values.policies }}
             - --node-labels=/run/ferrule/labels.json

@@ -19,6 +19,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: {{ dig "doctorListsPods" true (.Values.rbac | default dict) | ternary "[get, list]" "[get]" }}
+  {{- if .Values.installer.hotPlug }}
+  - {apiGroups: [""], resources: [pods], verbs: [watch]}
+  {{- end }}
   # For the network-status annotation.
   - apiGroups: [""]
     resources: [pods/status]

@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use ferrule_json::Object;
+use ferrule_multus::SHIM;
 
+use super::thick;
 use crate::go_flags::{go_bool, parse};
 use crate::install::{ConfigTemplate, Credentials, Installer, Source, Stop};
 use crate::node::place;
@@ -22,6 +24,8 @@ pub(super) enum Entrypoint {
     InstallMultus,
     Thin,
     Sriov,
+    Daemon,
+    Copy,
 }
 
 impl Entrypoint {
@@ -34,6 +38,8 @@ impl Entrypoint {
             "install_multus" => Some(Self::InstallMultus),
             "thin_entrypoint" => Some(Self::Thin),
             "sriov_entrypoint" => Some(Self::Sriov),
+            "multus-daemon" => Some(Self::Daemon),
+            "cp" => Some(Self::Copy),
             _ => None,
         })
     }
@@ -43,6 +49,8 @@ impl Entrypoint {
             Self::InstallMultus => parse::<InstallMultus>(arguments).run(),
             Self::Thin => parse::<Thin>(arguments).run().await,
             Self::Sriov => parse::<Sriov>(arguments).run().await,
+            Self::Daemon => thick::Daemon::from_go(arguments).run().await,
+            Self::Copy => thick::Copy::parse_from(arguments).run(),
         }
     }
 }
@@ -65,20 +73,17 @@ struct InstallMultus {
 #[derive(Clone, ValueEnum)]
 enum Flavour {
     Thin,
-    #[value(hide = true)]
     Thick,
 }
 
 impl InstallMultus {
     fn run(self) -> Result<()> {
-        if let Flavour::Thick = self.flavour {
-            bail!(
-                "--type thick: Ferrule has no daemon; replace the thick DaemonSet with Ferrule's \
-                 chart or the thin manifest (docs/migrate.md)"
-            );
-        }
+        let name = match self.flavour {
+            Flavour::Thin => "multus",
+            Flavour::Thick => SHIM,
+        };
         place::require_dir("--dest-dir", &self.dest_dir)?;
-        place::binary(&self.multus_bin_file, &self.dest_dir, "multus")
+        place::binary(&self.multus_bin_file, &self.dest_dir, name)
     }
 }
 
@@ -175,7 +180,7 @@ impl Thin {
         } else {
             let file = self.multus_conf_file;
             ensure!(file.is_file(), "--multus-conf-file {} does not exist", file.display());
-            Source::File(file)
+            Source::File(file, None)
         };
         if !self.skip_multus_binary_copy {
             place::require_dir("--cni-bin-dir", &self.cni_bin_dir)?;
@@ -196,6 +201,7 @@ impl Thin {
             listen: None,
             remove_config_on_exit: self.cleanup_config_on_exit,
             whereabouts: None,
+            agent: None,
         };
         installer.run().await
     }
@@ -232,6 +238,7 @@ impl Auto {
         Ok(ConfigTemplate {
             primary_dir: self.multus_autoconfig_dir,
             primary_name: given(self.multus_master_cni_file_name),
+            shim_primary_dir: None,
             settings,
             version: given(self.cni_version).map(|version| version.parse()).transpose()?,
             force_version: self.force_cni_version,

@@ -1,6 +1,7 @@
 //! The command line of `ferrule`.
 
 mod entrypoints;
+mod thick;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use clap_complete::Shell;
 use self::entrypoints::Entrypoint;
 use crate::doctor::Doctor;
 use crate::install::Install;
+use crate::job::RunJob;
 use crate::output::print;
 use crate::retry::Retry;
 use crate::status::Status;
@@ -53,6 +55,9 @@ enum Command {
     /// Finish the DELs that failed. The installer runs this
     #[command(hide = true)]
     RetryDels(Retry),
+    /// Do one piece of the agent's work. The installer runs this
+    #[command(hide = true)]
+    Job(RunJob),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -69,6 +74,7 @@ pub(crate) async fn run(arguments: &[OsString]) -> Result<ExitCode> {
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Validate(validate) => return validate.run(),
         Command::RetryDels(retry) => return retry.run().await,
+        Command::Job(job) => job.run().await?,
         Command::Install(install) => install.run().await?,
         Command::Uninstall(uninstall) => uninstall.run().await?,
         Command::Completions { shell } => {

@@ -4,6 +4,7 @@ use ferrule_k8s::PodSummary;
 use ferrule_multus::{Config, DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, parse_networks};
 
 use super::cluster::{Cluster, selections};
+use super::manifests;
 use super::networks::{self, KnownNetwork, MAX_FINDINGS_EACH};
 use super::report::{Finding, Findings, Report};
 use crate::node::Node;
@@ -24,6 +25,7 @@ pub(super) async fn check(node: &Node, cluster: &Cluster, pools: Option<Vec<u8>>
         report.add("cluster", Ok(vec![Finding::problem(message, "give --kubeconfig")]));
     }
     report.add("networks", Ok(of_networks));
+    report.add("manifests", manifests::check(node, cluster).await);
     report.add("pools", self::pools(pools, cluster).await);
     match &seen {
         Ok(()) => report.add("pods", Ok(of_pods)),
@@ -45,10 +47,6 @@ fn network(known: &KnownNetwork) -> Vec<Finding> {
                     .iter()
                     .map(|difference| Finding::problem(format!("{origin}: {difference}"), REWORD)),
             ),
-            "multus-shim" => findings.push(Finding::warning(
-                format!("{origin} is thick multus's; Ferrule has no daemon, socket API or DRA"),
-                "follow \"From thick multus\" in docs/migrate.md",
-            )),
             _ if plugin.get(&["masterplugin"]).is_some_and(|key| key == true) => {
                 findings.push(Finding::warning(
                     format!("{origin}: \"masterplugin\" means nothing to multus v3 and later, and turns on Ferrule's 2018 dialect"),

@@ -5,6 +5,7 @@ mod cluster;
 mod config;
 mod hardware;
 mod leaks;
+mod manifests;
 mod migrate;
 mod networks;
 mod pods;

@@ -54,6 +54,8 @@ pub(super) async fn each(
         let network = Network::from_json(delegate).map_err(Into::into);
         visit(KnownNetwork::local("the multus config's delegate", network));
     }
+    let cluster_network = node.config.cluster_network.as_deref().map(Path::new);
+    cluster_network.filter(|path| path.is_file()).map(on_disk).into_iter().for_each(&mut visit);
     for path in conf_dir::list(node.config.conf_dir()).unwrap_or_default() {
         // The definition that stands for it may have a resource.
         visit(KnownNetwork { has_resource: true, ..on_disk(&path) });

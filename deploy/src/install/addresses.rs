@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use ferrule_cni::{files, printable};
-use ferrule_http::{Reply, StatusCode};
+use ferrule_http::Reply;
 use ferrule_json::Object;
 use ferrule_multus::Store;
 use ferrule_whereabouts::{Agent, FLAT_FILE, NODE_NAME_FILE, Whereabouts, namespace_of};
-use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{GaugeVec, Opts, Registry};
 use serde_json::json;
 
 use super::credentials::Credentials;
 use crate::node::paths::WHEREABOUTS_KUBECONFIG;
 use crate::node::place;
+use crate::output::scrape;
 
 /// This reads only the node's disk, unless a release is owed.
 const OWN_PERIOD: Duration = Duration::from_secs(5);
@@ -145,11 +146,6 @@ impl Gauges {
     }
 
     pub(super) fn reply(&self) -> Reply {
-        match TextEncoder.encode_to_string(&self.registry.gather()) {
-            Ok(text) => {
-                Reply::text(StatusCode::OK, text).with_content_type(prometheus::TEXT_FORMAT)
-            }
-            Err(error) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
-        }
+        scrape(&self.registry)
     }
 }

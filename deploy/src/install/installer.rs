@@ -6,10 +6,12 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ferrule_cni::{Network, files};
+use ferrule_multus::Config;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
@@ -20,6 +22,8 @@ use super::credentials::Credentials;
 use super::notes::Notes;
 use super::state::State;
 use super::template::ConfigTemplate;
+use crate::agent::Agent;
+use crate::daemon_config::Overlay;
 use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
 use crate::node::lock::InstallLock;
 use crate::node::paths::{KUBECONFIG, NOTES};
@@ -38,6 +42,7 @@ pub(crate) struct Installer {
     pub listen: Option<SocketAddr>,
     pub remove_config_on_exit: bool,
     pub whereabouts: Option<Addresses>,
+    pub agent: Option<Agent>,
 }
 
 /// Where the multus config comes from.
@@ -45,8 +50,8 @@ pub(crate) struct Installer {
 pub(crate) enum Source {
     /// It is generated from the primary's.
     Primary(ConfigTemplate),
-    /// The user wrote it.
-    File(PathBuf),
+    /// The user wrote it. One for Go's daemon needs the overlay.
+    File(PathBuf, Option<Arc<Overlay>>),
 }
 
 /// What one pass remembers for the next.
@@ -65,11 +70,17 @@ impl Installer {
         let mut stop = Stop::listen()?;
         let source_dir = match &self.source {
             Source::Primary(template) => &template.primary_dir,
-            Source::File(path) => path.parent().unwrap_or(&self.conf_dir),
+            Source::File(path, _) => path.parent().unwrap_or(&self.conf_dir),
         };
         let mut changes =
             Changes::watch(&[&self.conf_dir, source_dir, &self.credentials.service_account_dir]);
         let (report, reports) = watch::channel(State::Starting);
+        let mut agent = None;
+        if let Some(wanted) = &self.agent {
+            let reports = reports.clone();
+            let is_ready = move || matches!(*reports.borrow(), State::Serving(_));
+            agent = Some(wanted.start(is_ready).await?);
+        }
         if let Some(address) = self.listen {
             let listener = TcpListener::bind(address).await;
             let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
@@ -91,6 +102,9 @@ impl Installer {
                 () = changes.next() => {}
                 () = stop.asked() => break,
             }
+        }
+        if let Some(agent) = agent {
+            agent.drain().await;
         }
         if let Some(path) = memory.installed.filter(|_| self.remove_config_on_exit) {
             let twin = Some(conf_dir::twin(&path)).filter(|twin| is_multus(twin));
@@ -119,7 +133,7 @@ impl Installer {
         let source = match (&self.source, &memory.installed) {
             (Source::Primary(template), Some(path)) if template.once => return self.standing(path),
             (Source::Primary(template), _) => template.find_primary(notes.primary.as_deref()),
-            (Source::File(path), _) => ConfigFile::read(path).map(Some),
+            (Source::File(path, _), _) => ConfigFile::read(path).map(Some),
         };
         let source = match source {
             Ok(source) => source,
@@ -145,7 +159,7 @@ impl Installer {
                 });
             }
             (Source::Primary(template), Some(primary)) => self.generate(template, &primary)?,
-            (Source::File(path), _) => self.copy(path, notes)?,
+            (Source::File(path, overlay), _) => self.copy(path, overlay.as_deref(), notes)?,
         };
         self.standing(memory.installed.insert(path))
     }
@@ -207,11 +221,15 @@ impl Installer {
         Ok(path)
     }
 
-    fn copy(&self, source: &Path, notes: Notes) -> Result<PathBuf> {
+    fn copy(&self, source: &Path, overlay: Option<&Overlay>, notes: Notes) -> Result<PathBuf> {
         let bytes = files::read(source, ferrule_json::MAX_BYTES)?;
-        let bytes = bytes.with_context(|| format!("{} is gone", source.display()))?;
+        let mut bytes = bytes.with_context(|| format!("{} is gone", source.display()))?;
         let path = self.conf_dir.join(source.file_name().unwrap_or_default());
-        let network = Network::from_json(&ferrule_json::parse(&bytes)?)?;
+        let mut network = Network::from_json(&ferrule_json::parse(&bytes)?)?;
+        if let Some((overlay, multus)) = overlay.zip(Config::position_in(&network)) {
+            overlay.apply(&mut network.plugins[multus]);
+            bytes = format!("{:#}\n", network.to_json()).into();
+        }
         let plugins: Vec<_> = network.types().map(str::to_owned).collect();
         let own = [notes.plugins, plugins.clone()].concat();
         let (path, changed) = match Chain::find(&path, &own) {
@@ -229,7 +247,7 @@ impl Installer {
     fn owns(&self, path: &Path) -> bool {
         match &self.source {
             Source::Primary(_) => conf_dir::is_generated(path),
-            Source::File(source) => source.file_name() == path.file_name(),
+            Source::File(source, _) => source.file_name() == path.file_name(),
         }
     }
 

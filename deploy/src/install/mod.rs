@@ -25,7 +25,10 @@ use self::addresses::Addresses;
 pub(crate) use self::changes::Stop;
 pub(crate) use self::credentials::Credentials;
 pub(crate) use self::installer::{Installer, Source};
+pub(crate) use self::retries::watch as retry_dels;
 pub(crate) use self::template::ConfigTemplate;
+use crate::agent::{Agent, RELAY_SOCKET};
+use crate::node::child::Launcher;
 use crate::node::paths::{NODE_NAME, Paths};
 use crate::node::place;
 
@@ -53,6 +56,12 @@ pub(crate) struct Install {
     /// Finish the DELs that failed. In a pod, this needs hostPID and FERRULE_ENTER_HOST=true
     #[arg(long)]
     retry_dels: bool,
+    /// Serve thick multus's socket in this folder, and relay multus's requests to the API server
+    #[arg(long, env = "FERRULE_SOCKET_DIR", value_name = "DIR")]
+    socket_dir: Option<PathBuf>,
+    /// Plug and unplug networks when a running pod's annotation changes. It needs what --retry-dels needs
+    #[arg(long, requires = "node_name")]
+    hot_plug: bool,
     /// Keep this node's labels in this file, for the device plugin's policies
     #[arg(long, value_name = "FILE", requires = "node_name")]
     node_labels: Option<PathBuf>,
@@ -95,12 +104,31 @@ impl Install {
         if ferrule_json::get(&settings, "kubeconfig").is_none() {
             settings.insert("kubeconfig".into(), kubeconfig.to_string_lossy().into());
         }
+        if let Some(dir) = &self.socket_dir {
+            let socket = std::path::absolute(dir.join(RELAY_SOCKET))?;
+            // The relay has the installer's credential, which must not stand in for another.
+            if settings.get("kubeconfig").is_some_and(|it| it.as_str() == kubeconfig.to_str()) {
+                ferrule_json::set(&mut settings, "agentSocket", socket.to_string_lossy());
+            }
+        }
+        let agent = (self.socket_dir.is_some() || self.hot_plug).then(|| Agent {
+            launcher: Launcher::new(paths),
+            kubeconfig: kubeconfig.clone(),
+            socket_dir: self.socket_dir,
+            hot_plug: self.node_name.clone().filter(|_| self.hot_plug),
+            overlay: None,
+            metrics_port: None,
+        });
         if let Some((name, file)) = self.node_name.zip(self.node_labels) {
             tokio::spawn(labels::follow(name, kubeconfig, file));
         }
         let multus = Store::of(&Config::read_valid_keys(&settings));
         if self.retry_dels {
-            tokio::spawn(retries::watch(paths.clone(), multus.clone()));
+            tokio::spawn(retry_dels(
+                Launcher::new(paths),
+                paths.sriov_state_dir.clone(),
+                multus.clone(),
+            ));
         }
         let template = ConfigTemplate {
             primary_dir: paths.primary_conf_dir().into(),
@@ -115,6 +143,7 @@ impl Install {
             listen: self.listen,
             remove_config_on_exit: false,
             whereabouts: whereabouts.clone(),
+            agent,
         };
         let Some(whereabouts) = whereabouts else { return installer.run().await };
         tokio::select! {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use ferrule_cni::Version;
 use ferrule_json::Object;
+use ferrule_multus::SHIM;
 use serde_json::{Value, json};
 
 use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
@@ -15,6 +16,9 @@ pub(crate) struct ConfigTemplate {
     pub primary_dir: PathBuf,
     /// The primary's file, if it is not simply the first.
     pub primary_name: Option<String>,
+    /// That folder as the node sees it, for a config like thick multus's: of the type `multus-shim`,
+    /// and with the primary's path in place of its content.
+    pub shim_primary_dir: Option<PathBuf>,
     /// Keys of multus's own.
     pub settings: Object,
     /// The version to speak with the runtime, if not the primary's.
@@ -80,7 +84,8 @@ impl ConfigTemplate {
             "multus-cni-network"
         };
 
-        let mut plugin = Object::from_iter([("type".into(), "multus".into())]);
+        let kind = if self.shim_primary_dir.is_some() { SHIM } else { "multus" };
+        let mut plugin = Object::from_iter([("type".into(), kind.into())]);
         let capabilities = capabilities(primary);
         if !capabilities.is_empty() {
             plugin.insert("capabilities".into(), capabilities.into());
@@ -88,7 +93,13 @@ impl ConfigTemplate {
         for (key, value) in &self.settings {
             ferrule_json::set(&mut plugin, key, value.clone());
         }
-        plugin.insert("delegates".into(), json!([delegate]));
+        match self.shim_primary_dir.as_ref().zip(primary.path.file_name()) {
+            None => drop(plugin.insert("delegates".into(), json!([delegate]))),
+            Some(_) if ferrule_json::get(&plugin, "clusterNetwork").is_some_and(|it| it != "") => {}
+            Some((dir, file)) => {
+                ferrule_json::set(&mut plugin, "clusterNetwork", dir.join(file).to_string_lossy())
+            }
+        }
 
         let mut config = Object::new();
         config.insert("cniVersion".into(), version.as_str().into());

@@ -1,5 +1,6 @@
 //! A node as the commands see it: its folders, its multus config and both plugins' records.
 
+pub(crate) mod child;
 pub(crate) mod conf_dir;
 pub(crate) mod lock;
 pub(crate) mod paths;
@@ -30,12 +31,16 @@ pub(crate) struct NodeArgs {
     /// From a privileged pod with hostPID and hostNetwork, use the node's file system
     #[arg(long, env = "FERRULE_ENTER_HOST")]
     enter_host: bool,
+    /// The same for a pod that has the node's root folder mounted here
+    #[arg(long, env = "FERRULE_ROOT", hide = true)]
+    root: Option<PathBuf>,
 }
 
 pub(crate) struct Node {
     pub paths: Paths,
     /// The first multus config, as far as it can be read; else the defaults.
     pub config: Config,
+    pub config_file: Option<ConfigFile>,
     pub multus: Store,
     pub sriov: Sriov,
 }
@@ -43,7 +48,11 @@ pub(crate) struct Node {
 impl NodeArgs {
     /// Call it before any thread starts: only a lone thread can change its mount namespace.
     pub(crate) fn open(self) -> Result<Node> {
-        if self.enter_host {
+        if let Some(root) = &self.root {
+            std::os::unix::fs::chroot(root)
+                .and_then(|()| std::env::set_current_dir("/"))
+                .with_context(|| format!("cannot enter the node at {}", root.display()))?;
+        } else if self.enter_host {
             // Without hostPID the first process is the container's own, and so are its files.
             let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
             ensure!(
@@ -67,6 +76,7 @@ impl NodeArgs {
             sriov: Sriov { state_dir: self.paths.sriov_state_dir.clone(), ..Sriov::default() },
             paths: self.paths,
             config,
+            config_file: file,
         })
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use ferrule_cni::files;
 use ferrule_files::draft_of;
+use ferrule_multus::SHIM;
 
 use crate::node::conf_dir::{self, ConfigFile, GENERATED, RETIRED};
 use crate::node::paths::{KUBECONFIG, NODE_NAME, NOTES, Paths};
@@ -89,7 +90,7 @@ impl<'a> Plan<'a> {
         // It stays if anyone else has a file there.
         let _ = fs::remove_dir(kubeconfig.with_file_name(""));
         remove(&paths.sriov_state_dir.join(NODE_NAME))?;
-        for name in ["sriov", "multus"] {
+        for name in ["sriov", "multus", SHIM] {
             files::remove(&draft_of(&paths.cni_bin_dir.join(name)))?;
         }
         let mut names = vec!["sriov"];
@@ -100,7 +101,7 @@ impl<'a> Plan<'a> {
                 "the multus binary stays, since CRI-O deletes the pods that run now through it"
             );
         } else {
-            names.push("multus");
+            names.extend(["multus", SHIM]);
         }
         for binary in names.into_iter().map(|name| paths.cni_bin_dir.join(name)) {
             let program = files::read(&binary, MAX_BINARY).ok().flatten().unwrap_or_default();

@@ -61,7 +61,6 @@ fn every_error_exits_non_zero_and_names_its_cause() {
     let node = Node::new();
     for (line, message) in [
         ("install_multus".to_owned(), "--type"),
-        ("install_multus -t thick".to_owned(), "Ferrule has no daemon"),
         ("install_multus -t thin -d nowhere".to_owned(), "--dest-dir nowhere is not a folder"),
         (thin("--cni-conf-dir=nowhere"), "--cni-conf-dir nowhere is not a folder"),
         (thin("--multus-bin-file=nothing"), "cannot read nothing"),

@@ -6,5 +6,6 @@ mod neighbours;
 mod node;
 mod released;
 mod retries;
+mod thick;
 mod uninstall;
 mod whereabouts;

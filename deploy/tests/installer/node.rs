@@ -49,7 +49,14 @@ impl Node {
         for dir in ["conf", "bin", "image", "account", "private"] {
             fs::create_dir(node.path(dir)).unwrap();
         }
-        for name in ["ferrule", "install_multus", "thin_entrypoint", "sriov_entrypoint"] {
+        for name in [
+            "ferrule",
+            "install_multus",
+            "thin_entrypoint",
+            "sriov_entrypoint",
+            "multus-daemon",
+            "cp",
+        ] {
             symlink(env!("CARGO_BIN_EXE_ferrule"), node.path("image").join(name)).unwrap();
         }
         for name in ["multus", "sriov"] {
