@@ -1,10 +1,11 @@
 //! From the Go programs to Ferrule's images and back, with pods holding VFs and a ping running.
 
-use ferrule_lab::{Lab, nad, peers, pod};
-use serde_json::json;
+use ferrule_lab::{IMAGE, Lab, nad, peers, pod, wait_for};
+use serde_json::{Value, json};
 
 use crate::release::{POOL, import, leftovers, pools};
 use crate::slow::image_swap::{self, IMAGES};
+use crate::slow::thick::{self, PROGRAMS};
 
 fn run_go(lab: &Lab) {
     lab.node().write("/tmp/pools.json", &pools().to_string());
@@ -82,4 +83,86 @@ fn a_bond_made_by_bond_cni_outlives_a_port() {
     import(&lab, &["ferrule"]);
     lab.node().sh(&format!("install {} /opt/cni/bin/", lab.send(&peers().join("bond"))));
     crate::bond::outlives_a_port(&lab, "bond.yaml");
+}
+
+/// Go's programs run in the lab's own image, from a folder of the node.
+fn go_thick() -> Value {
+    let mut manifest = thick::manifest();
+    let spec = &mut manifest["spec"]["template"]["spec"];
+    spec["volumes"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "go", "hostPath": {"path": "/tmp/go"}}));
+    spec["initContainers"][0]["command"] =
+        json!(["cp", "-f", format!("{PROGRAMS}/multus-shim"), "/host/opt/cni/bin"]);
+    spec["containers"][0]["resources"] = Value::Null;
+    for key in ["initContainers", "containers"] {
+        spec[key][0]["image"] = json!(IMAGE);
+        spec[key][0]["volumeMounts"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"name": "go", "mountPath": PROGRAMS}));
+    }
+    manifest
+}
+
+#[test]
+#[ignore = "needs the Go programs: make test-peers"]
+fn thick_multus_is_swapped_and_back_and_its_shim_and_controller_work_with_our_daemon() {
+    let lab = Lab::cluster(1);
+    let node = lab.node();
+    for program in ["multus-daemon", "multus-shim", "dynamic-networks-controller"] {
+        node.sh(&format!("install -D -t /tmp/go {}", lab.send(&peers().join(program))));
+    }
+    thick::prepare(&lab, json!({}));
+    thick::roll_out(&lab, go_thick(), "/host/etc/cni/net.d/10-flannel");
+    ["stays", "by-go"].into_iter().for_each(|name| thick::start_pod(&lab, name));
+
+    let controller = json!({"criSocketPath": "/run/containerd/containerd.sock", "multusSocketPath": "/run/multus/multus.sock"});
+    node.write("/tmp/controller.json", &controller.to_string());
+    node.sh(&format!(
+        "account=/var/run/secrets/kubernetes.io/serviceaccount; mkdir -p $account; cp /lab/pki/ca.crt $account
+         sed -n 's/,multus,.*//p' /lab/pki/tokens.csv >$account/token
+         NODE_NAME={} KUBERNETES_SERVICE_HOST=192.0.2.1 KUBERNETES_SERVICE_PORT=443 \
+             /tmp/go/dynamic-networks-controller -config=/tmp/controller.json >/tmp/controller.log 2>&1 &",
+        node.name()
+    ));
+    let edit = |pod: &str, interfaces: &[&str]| {
+        let networks: Vec<_> = interfaces.iter().map(|name| format!("macvlan@{name}")).collect();
+        lab.kubectl(&format!(
+            "annotate --overwrite pod {pod} k8s.v1.cni.cncf.io/networks={}",
+            networks.join(",")
+        ));
+        let is_listed =
+            || lab.network_status(pod).as_array().unwrap().len() == 1 + interfaces.len();
+        wait_for("the controller's status", || is_listed().then_some(()));
+        assert_eq!(
+            lab.in_pod(pod, "ip -brief link | grep -o '^data.' | sort | xargs"),
+            interfaces.join(" ")
+        );
+    };
+    let leases = || node.sh("ls /var/lib/cni/networks/macvlan | grep -c ^198 || true");
+    edit("by-go", &["data0", "data1"]);
+
+    thick::roll_out(&lab, thick::manifest(), "kubeconfig");
+    thick::start_pod(&lab, "by-ferrule");
+    edit("by-ferrule", &["data0", "data1"]);
+    edit("stays", &["data0", "data2"]);
+    edit("stays", &["data2"]);
+    // Go's own DEL would leave the address of the network that it has plugged.
+    lab.delete_pods(&["by-go"]);
+    assert_eq!(leases(), "3");
+
+    node.sh("cp /tmp/go/multus-shim /opt/cni/bin/.new; mv /opt/cni/bin/{.new,multus-shim}");
+    ["by-shim", "kept"].into_iter().for_each(|name| thick::start_pod(&lab, name));
+    lab.delete_pods(&["by-shim"]);
+    assert_eq!(leases(), "4");
+
+    thick::roll_out(&lab, go_thick(), "/host/etc/cni/net.d/10-flannel");
+    thick::start_pod(&lab, "by-go-again");
+    lab.in_pod("stays", &format!("ping -c 1 -w 10 {}", lab.network_status("kept")[1]["ips"][0]));
+    lab.delete_pods(&["stays", "by-ferrule", "kept", "by-go-again"]);
+    node.sh("rm -r /var/run/secrets");
+    assert_eq!(leases(), "0");
+    assert_eq!(leftovers(node), "");
 }

@@ -9,7 +9,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const IMAGES: [&str; 3] =
     ["ferrule-multus", "ferrule-sriov-cni", "ferrule-sriov-device-plugin"];
 
-fn daemon_set(name: &str, mut spec: Value, host_paths: &[(&str, &str)]) -> Value {
+pub(crate) fn daemon_set(name: &str, mut spec: Value, host_paths: &[(&str, &str)]) -> Value {
     let volumes =
         host_paths.iter().map(|(name, path)| json!({"name": name, "hostPath": {"path": path}}));
     let others = spec["volumes"].as_array().cloned().unwrap_or_default();
@@ -96,13 +96,20 @@ fn upstream_device_plugin(image: &str) -> Value {
     daemon_set("sriovdp", spec, &host_paths)
 }
 
+/// The account `multus`, with upstream's rights.
+pub(crate) fn admit_service_account(lab: &Lab) {
+    lab.admit_multus();
+    lab.control().sh(
+        "kubectl -n kube-system create serviceaccount multus
+         kubectl create clusterrolebinding multus --clusterrole lab-multus --serviceaccount kube-system:multus",
+    );
+}
+
 /// Starts all three, with upstream's rights, and waits until the node has what they install.
 pub(crate) fn start(lab: &Lab) {
-    lab.admit_multus();
+    admit_service_account(lab);
     lab.control().sh_with(
-        "kubectl -n kube-system create serviceaccount multus
-         kubectl create clusterrolebinding multus --clusterrole lab-multus --serviceaccount kube-system:multus
-         kubectl -n kube-system create configmap sriovdp-config --from-file config.json=/dev/stdin",
+        "kubectl -n kube-system create configmap sriovdp-config --from-file config.json=/dev/stdin",
         &pools().to_string(),
     );
     let [multus, sriov, plugin] = IMAGES.map(|name| format!("localhost/{name}:{VERSION}"));

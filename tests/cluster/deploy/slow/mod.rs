@@ -3,9 +3,11 @@
 mod ansible;
 mod bond;
 mod chart;
+mod hot_plug;
 pub(crate) mod image_swap;
 mod manifests;
 mod policies;
 mod reboot;
 mod rolling;
+pub(crate) mod thick;
 mod token;

@@ -9,6 +9,7 @@ mod scrape;
 mod sriov;
 mod sriovdp;
 mod table;
+mod vfs;
 mod whereabouts;
 
 use std::path::Path;
@@ -40,6 +41,8 @@ pub(crate) enum Work {
     Sriov,
     /// In a guest
     Sriovdp,
+    /// In a guest
+    Vfs,
 }
 
 /// Measures `work`, or everything, and prints the table.
@@ -76,11 +79,15 @@ impl Work {
                 let host = lab.control().clone();
                 (lab, host, command)
             }
-            Self::Sriov | Self::Sriovdp => {
+            Self::Sriov | Self::Sriovdp | Self::Vfs => {
                 let lab = Lab::vm();
                 let host = (**lab.node()).clone();
                 host.sh(&format!("mkdir /tmp/peers; cp {} /tmp/", lab.send(&load)));
-                for program in peers.iter().flat_map(|dir| [dir.join(name), dir.join("host-local")])
+                let names = match self {
+                    Self::Vfs => vec!["multus", "sriov", "host-local"],
+                    _ => vec![name, "host-local"],
+                };
+                for program in peers.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)))
                 {
                     if program.exists() {
                         host.sh(&format!("cp {} /tmp/peers/", lab.send(&program)));
@@ -108,6 +115,7 @@ impl Work {
             Self::Whereabouts => whereabouts::measure(programs, &mut table),
             Self::Sriov => sriov::measure(programs, &mut table),
             Self::Sriovdp => sriovdp::measure(programs, &mut table),
+            Self::Vfs => vfs::measure(programs, &mut table),
         }?;
         Ok(table)
     }

@@ -1,6 +1,7 @@
 //! multus with do-nothing delegates: a cluster network, and one network from the pod's annotation.
 
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -19,6 +20,8 @@ const NETNS: &str = "/run/netns/bench";
 const BURST: usize = 100;
 const ROUNDS: usize = 200;
 const BURSTS: usize = 5;
+const AGENT: &str = "Ferrule with its agent";
+const THICK: &str = "Go thick";
 
 struct Subject {
     name: &'static str,
@@ -37,7 +40,7 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
         let work = "multus ADD + DEL";
         for subject in &subjects {
             let time = subject.call(round % BURST, &uids).cycle()?;
-            table.add_time(work, subject.name, time);
+            add_time(table, work, subject.name, time);
         }
         table.add_time(work, "floor: its API requests alone", floor.requests(round)?);
         table.add_time(work, "floor: its six processes alone", processes()?);
@@ -56,9 +59,27 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
             let calls: Vec<_> = (0..BURST).map(|pod| subject.call(pod, &uids)).collect();
             burst(subject.name, &calls, table)?;
             table.add_memory("100 calls in flight, PSS", subject.name, in_flight(subject, &calls)?);
+            if let Some(Daemon(daemon)) = &subject.daemon {
+                let name = if subject.name == AGENT { OURS } else { subject.name };
+                table.add_memory("The daemon's idle RSS", name, memory(daemon.id(), "Rss:")?);
+            }
         }
     }
     Ok(())
+}
+
+/// The agent's times go in a group of their own, so that they get ratios too.
+fn add_time(table: &mut Table, work: &str, subject: &str, time: Duration) {
+    if subject != AGENT {
+        table.add_time(work, subject, time);
+    }
+    let name = match subject {
+        AGENT => OURS,
+        OURS => "Ferrule with no agent",
+        THICK => THICK,
+        _ => return,
+    };
+    table.add_time(&format!("{work}, agent up"), name, time);
 }
 
 /// ADD and DEL each start multus and two delegates. Here all three do nothing.
@@ -73,7 +94,7 @@ fn cluster_network() -> Value {
 
 /// Makes the namespace, the delegate, the NAD and pods that no scheduler takes; gives the pods' UIDs.
 fn set_stage() -> Result<Vec<String>> {
-    shell(&format!("ip netns add bench; mkdir {WORK}/bin {WORK}/net.d"))?;
+    shell(&format!("ip netns add bench; mkdir {WORK}/bin"))?;
     fs::copy(env::current_exe()?.with_file_name("noop"), format!("{WORK}/bin/noop"))?;
     let pods = (0..BURST).map(|pod| {
         json!({
@@ -106,49 +127,58 @@ fn subjects(programs: &Programs, kubeconfig: &Path) -> Result<Vec<Subject>> {
         Subject { name, plugin, config, daemon: None }
     };
     let mut subjects = vec![thin(OURS, programs.ours.join("multus"))];
+    lend_service_account(kubeconfig)?;
+    let agent = Path::new(WORK).join("multus-daemon");
+    symlink(programs.ours.join("ferrule"), &agent)?;
+    subjects.push(thick(AGENT, &agent, programs.ours.join("multus"))?);
     subjects.extend(programs.peer("multus").map(|plugin| thin("Go thin", plugin)));
     if let Some((daemon, shim)) = programs.peer("multus-daemon").zip(programs.peer("multus-shim")) {
-        subjects.push(thick(&daemon, shim, kubeconfig)?);
+        subjects.push(thick(THICK, &daemon, shim)?);
     }
     Ok(subjects)
 }
 
-/// Starts Go's daemon as its DaemonSet would. The credentials' fixed path lies in the lab's own `/run`.
-fn thick(daemon: &Path, plugin: PathBuf, kubeconfig: &Path) -> Result<Subject> {
+/// Its fixed path lies in the lab's own `/run`.
+fn lend_service_account(kubeconfig: &Path) -> Result<()> {
     let pki = kubeconfig.parent().context("no folder")?;
     let secrets = Path::new("/run/secrets/kubernetes.io/serviceaccount");
     fs::create_dir_all(secrets)?;
     fs::copy(pki.join("ca.crt"), secrets.join("ca.crt"))?;
     let tokens = fs::read_to_string(pki.join("tokens.csv"))?;
     let token = tokens.lines().find_map(|line| Some(line.split_once(",multus,")?.0));
-    fs::write(secrets.join("token"), token.context("no token for multus")?)?;
+    Ok(fs::write(secrets.join("token"), token.context("no token for multus")?)?)
+}
 
-    fs::write(format!("{WORK}/net.d/10-cluster.conf"), cluster_network().to_string())?;
+/// Starts a daemon as thick multus's DaemonSet would.
+fn thick(name: &'static str, daemon: &Path, plugin: PathBuf) -> Result<Subject> {
+    let home = format!("{WORK}/{}", name.replace(' ', "-"));
+    fs::create_dir_all(format!("{home}/net.d"))?;
+    fs::write(format!("{home}/net.d/10-cluster.conf"), cluster_network().to_string())?;
     let settings = json!({
         "cniVersion": "1.0.0",
-        "socketDir": format!("{WORK}/socket/"),
-        "daemonSocketDir": format!("{WORK}/socket/"),
-        "cniDir": format!("{WORK}/thick"),
+        "socketDir": format!("{home}/socket/"),
+        "daemonSocketDir": format!("{home}/socket/"),
+        "cniDir": format!("{home}/state"),
         "binDir": format!("{WORK}/bin"),
-        "cniConfigDir": format!("{WORK}/net.d"),
-        "multusAutoconfigDir": format!("{WORK}/net.d"),
+        "cniConfigDir": format!("{home}/net.d"),
+        "multusAutoconfigDir": format!("{home}/net.d"),
         "multusConfigFile": "auto",
     });
-    fs::write(format!("{WORK}/daemon.json"), settings.to_string())?;
+    fs::write(format!("{home}/daemon.json"), settings.to_string())?;
     let daemon = Command::new(daemon)
-        .args(["-config", &format!("{WORK}/daemon.json")])
+        .args(["-config", &format!("{home}/daemon.json")])
         .envs([("KUBERNETES_SERVICE_HOST", "192.0.2.1"), ("KUBERNETES_SERVICE_PORT", "443")])
         .stdout(Stdio::null())
-        .stderr(File::create(format!("{WORK}/daemon.log"))?)
+        .stderr(File::create(format!("{home}/daemon.log"))?)
         .spawn()?;
     let daemon = Some(Daemon(daemon));
     let mut config = Value::Null;
-    await_that("Go's daemon to write its config", || {
-        let text = fs::read(format!("{WORK}/net.d/00-multus.conf")).unwrap_or_default();
+    await_that("a daemon to write its config", || {
+        let text = fs::read(format!("{home}/net.d/00-multus.conf")).unwrap_or_default();
         config = serde_json::from_slice(&text).unwrap_or_default();
         Ok(config.is_object())
     })?;
-    Ok(Subject { name: "Go thick", plugin, config, daemon })
+    Ok(Subject { name, plugin, config, daemon })
 }
 
 impl Subject {
@@ -181,7 +211,7 @@ fn burst(subject: &str, calls: &[Call], table: &mut Table) -> Result<()> {
         let threads: Vec<_> = calls.iter().map(|call| scope.spawn(|| call.run("ADD"))).collect();
         threads.into_iter().map(|thread| u32::from(!matches!(thread.join(), Ok(Ok(_))))).sum()
     });
-    table.add_time("100 ADDs at once", subject, start.elapsed());
+    add_time(table, "100 ADDs at once", subject, start.elapsed());
     table.add("100 ADDs at once, failures", subject, failures.into());
     calls.iter().try_for_each(|call| call.run("DEL").map(drop))
 }
