@@ -69,35 +69,35 @@ fn an_edit_changes_all_that_it_asks_or_nothing() {
         told("FailedAddingInterface", cause);
     }
     assert_eq!(rig.trace(), "");
-    rig.write("on.ADD.bad", "fail 7 refused");
-    edit(&lab, "web", "b@good, b@bad");
+    rig.write("on.ADD.bad2", "fail 7 refused");
+    edit(&lab, "web", "b@good1, b@bad2");
     told("FailedAddingInterface", "refused");
     edit(&lab, "web", "vf, vf@data7");
-    assert!(rig.trace().starts_with("ADD good, ADD bad, DEL bad, DEL good"));
+    assert!(rig.trace().starts_with("ADD good1, ADD bad2, DEL bad2, DEL good1"));
     has("eth0 net1 net2 data7");
 
     // A plug that is killed is undone and made again, by the next daemon.
     rig.write(
-        "on.ADD.slow",
-        format!("cd {}; rm on.ADD.slow; kill -KILL $(<daemon.pid) $PPID; sleep 60", rig.dir),
+        "on.ADD.slow3",
+        format!("cd {}; rm on.ADD.slow3; kill -KILL $(<daemon.pid) $PPID; sleep 60", rig.dir),
     );
-    edit(&lab, "web", "vf, vf@data7, b@slow");
-    rig.host.until(&format!("[ ! -e {}/on.ADD.slow ]", rig.dir));
+    edit(&lab, "web", "vf, vf@data7, b@slow3");
+    rig.host.until(&format!("[ ! -e {}/on.ADD.slow3 ]", rig.dir));
     daemon.run();
-    has("eth0 net1 net2 data7 slow");
-    assert!(rig.trace().ends_with("ADD slow, DEL slow, ADD slow"));
+    has("eth0 net1 net2 data7 slow3");
+    assert!(rig.trace().ends_with("ADD slow3, DEL slow3, ADD slow3"));
 
     // A removal that fails is tried again.
     rig.write("on.DEL.net2", "fail 11 busy");
-    edit(&lab, "web", "b@slow");
+    edit(&lab, "web", "b@slow3");
     told("FailedRemovingInterface", "busy");
-    has("eth0 net1 net2 slow");
+    has("eth0 net1 net2 slow3");
     rig.sh("rm on.DEL.net2");
-    has("eth0 net1 slow");
+    has("eth0 net1 slow3");
 
     rig.calls();
     rig.ok("DEL", "web");
-    assert_eq!(rig.trace(), "DEL slow, DEL net1, DEL eth0");
+    assert_eq!(rig.trace(), "DEL slow3, DEL net1, DEL eth0");
     rig.assert_nothing_left();
     remove_node(&lab);
 }
