@@ -115,6 +115,8 @@ image ferrule /usr/bin/ferrule ferrule multus sriov sriovdp whereabouts
 image ferrule-multus /thin_entrypoint ferrule multus \
     /entrypoint.sh=/thin_entrypoint /thin_entrypoint=/usr/bin/ferrule /install_multus=/usr/bin/ferrule \
     $upstream/multus=/usr/bin/multus $upstream/thin_entrypoint=/usr/bin/ferrule $upstream/install_multus=/usr/bin/ferrule
+# As in upstream's Debian, /var/run is /run.
+mkdir -p "$work/ferrule-multus-thick.links/run"
 image ferrule-multus-thick $upstream/multus-daemon ferrule multus /var/run=/run /usr/bin/cp=/usr/bin/ferrule \
     /install_multus=/usr/bin/ferrule $upstream/multus=/usr/bin/multus $upstream/multus-shim=/usr/bin/multus \
     $upstream/multus-daemon=/usr/bin/ferrule $upstream/thin_entrypoint=/usr/bin/ferrule $upstream/install_multus=/usr/bin/ferrule

@@ -17,7 +17,7 @@ for example in examples/*.yaml; do lint --values "$example"; done
 for wrong in hostPath.cniBin=/bin hostPaths.cniBin=bin flannel.image=flannel:latest 'networks[0].pool=none' \
     'networks[0].pool=null' 'networks[0].config.vlan=5000' 'networks[0].config.ipam.type=sriov' multus.apiTimeout=0 \
     'pools[0].selectors.pfName=eth0' 'pools[0].selectors.vendors={32902}' \
-    installer.hotPlug=true,installer.hostPID=false injector.enabled=true 'policies[0].resourceName=a,policies[0].numVfs=1,policies[0].nicSelector.vendor=8086' \
+    'pools[0].allocator=dra' installer.hotPlug=true,installer.hostPID=false injector.enabled=true 'policies[0].resourceName=a,policies[0].numVfs=1,policies[0].nicSelector.vendor=8086' \
     'pools[1].resourceName=sriov,pools[1].resourcePrefix=other.example,pools[1].selectors.vendors=15b3'; do
     ! helm template chart --kube-version 1.34.0 --values examples/kernel-vf.yaml --set "$wrong" >/dev/null 2>&1 || fail "the chart accepts $wrong"
 done

@@ -34,6 +34,12 @@ injector:
   # Pods of any namespace may name these namespaces' networks. Those of `networks` count too.
   sharedNamespaces: [default]
 
+# Lets a pool or a policy have `allocator: dra`. Needs Kubernetes 1.34. Keep it on until no claim of such a pool is left.
+dra:
+  enabled: false
+  # Also make dra-driver-sriov's DeviceClass, through which a claim may get a VF of any DRA pool.
+  anyPoolClass: true
+
 # Serve the IPAM type whereabouts: installs its CRDs, its binary and its rights. A node's Go binary is replaced.
 whereabouts:
   enabled: false

@@ -160,3 +160,18 @@ fn a_tenants_text_reaches_no_terminal_raw() {
         assert!(code == 1 && !output.contains(['\x1b', '\u{202e}', '\u{9b}']), "{output:?}");
     }
 }
+
+#[test]
+fn a_claims_parameters_are_read_as_the_driver_reads_them() {
+    const DRIVER: &str = "sriovnetwork.k8snetworkplumbingwg.io";
+    let parameters = format!("{{apiVersion: {DRIVER}/v1alpha1, kind: VfConfig, ifNam: a}}");
+    let config = format!(
+        "      config: [{{opaque: {{driver: {DRIVER}, parameters: {parameters}}}}}]\n      requests:"
+    );
+    let pods = include_str!("../examples/pods/dra.yaml").replace("      requests:", &config);
+    let (code, output) = validate("", &[("pods.yaml", pods.as_bytes())]);
+    assert!(
+        code == 1 && output.contains("one-vf: problem: VfConfig") && output.contains("\"ifName\"?"),
+        "{output}"
+    );
+}

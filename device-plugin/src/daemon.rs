@@ -15,13 +15,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::allocation::{Allocator, InfoFiles, RecentAllocations, SharedNodes, Specs};
 use crate::config::{Config, ConfigFile, Pool};
 use crate::device::Device;
+use crate::dra::Dra;
 use crate::flags::Flags;
 use crate::kubelet::{Endpoint, Placement, Registrar, read_holders};
 use crate::log_once::LogOnce;
 use crate::metrics::{Metrics, Sources};
 use crate::monitoring;
 use crate::node::{Events, Node};
-use crate::plan::{Holders, Plan, Verdict, WaitReason, plan};
+use crate::plan::{Assignment, Holders, Plan, Verdict, WaitReason, plan};
 use crate::provision::{Provisioner, Report};
 use crate::status::{PoolStatus, Status};
 
@@ -50,6 +51,7 @@ struct Daemon<'a> {
     specs: Option<Specs>,
     registrar: Arc<Registrar>,
     endpoints: BTreeMap<String, Endpoint>,
+    dra: Option<Dra>,
     status: watch::Sender<Status>,
     unwritten: LogOnce,
     /// When the kubelet was last made to write its checkpoint.
@@ -80,6 +82,7 @@ pub(crate) async fn run(flags: &Flags, log: &Arc<Log>) -> Result<()> {
     // `ferrule doctor` must not go on reporting policies that no one follows.
     let _ = daemon.provisioner.tell(&[], &flags.device_info_dir, log);
     join_all(daemon.endpoints.into_values().map(Endpoint::stop)).await;
+    join_all(daemon.dra.map(Dra::stop)).await;
     outcome
 }
 
@@ -122,6 +125,7 @@ impl<'a> Daemon<'a> {
                 log: log.clone(),
             }),
             endpoints: BTreeMap::new(),
+            dra: None,
             status: watch::Sender::new(Status::default()),
             unwritten: LogOnce::default(),
             prompted: Instant::now(),
@@ -196,7 +200,8 @@ impl<'a> Daemon<'a> {
                 self.plan.assignments.keys().chain(self.plan.waiting.keys()).cloned().collect(),
             );
         }
-        self.write_files(&holders, &decision.reports);
+        let offered = self.offer_to_claims(&devices, &holders);
+        self.write_files(&holders, &decision.reports, offered);
         let retired = self.publish(&self.held_resources(&devices, &holders));
         self.provisioner.start(&decision, &self.events.rescan);
         let rescan = Duration::from_secs(self.flags.rescan_seconds.into());
@@ -215,6 +220,7 @@ impl<'a> Daemon<'a> {
         self.status.send_modify(|status| {
             status.count_scan(pools, self.file.config.errors.len(), rescan);
             status.policies = decision.reports;
+            status.dra = self.dra.as_ref().map(|dra| dra.driver.clone());
             status.devices = if self.flags.serves_all_metrics() { devices } else { Vec::new() };
         });
         Ok(Instant::now() + wait)
@@ -235,21 +241,35 @@ impl<'a> Daemon<'a> {
         }
     }
 
-    fn write_files(&mut self, holders: &Holders, policies: &[Report]) {
+    fn write_files(&mut self, holders: &Holders, policies: &[Report], offered: Result<()>) {
         let told = self.provisioner.tell(policies, &self.flags.device_info_dir, self.log);
         let info = self.info_files.sync(&self.served, &self.plan, holders);
         let specs = self.specs.as_mut().map_or(Ok(()), |specs| {
             specs.sync(&self.plan, holders, SharedNodes::find(&self.flags.sysfs_root))
         });
-        self.unwritten.check(self.log, info.and(specs).and(told).and(self.node.save()));
+        self.unwritten
+            .check(self.log, offered.and(info).and(specs).and(told).and(self.node.save()));
+    }
+
+    /// A node with no DRA pool has no driver, and so no connection to the API server.
+    fn offer_to_claims(&mut self, devices: &[Arc<Device>], holders: &Holders) -> Result<()> {
+        if !Dra::is_needed(&self.served, holders) {
+            self.dra = None;
+            return Ok(());
+        }
+        let dra =
+            self.dra.get_or_insert_with(|| Dra::start(self.flags.dra(), self.registrar.clone()));
+        dra.follow(&self.served, devices, &self.plan, holders)
     }
 
     /// Our resources, of this process or an earlier one, through which a pod may hold a device.
     fn held_resources(&self, devices: &[Arc<Device>], holders: &Holders) -> BTreeSet<String> {
-        let inherited = devices.iter().flat_map(|device| {
-            holders.of(&device.id).iter().filter(|it| self.info_files.was_offered(device, it))
-        });
-        let assigned = self.plan.assignments.values().map(|it| &it.pool.resource);
+        let inherited =
+            devices.iter().filter(|it| holders.by_kubelet.contains(&it.id)).flat_map(|device| {
+                holders.of(&device.id).iter().filter(|it| self.info_files.was_offered(device, it))
+            });
+        let assigned =
+            self.plan.assignments.values().filter(|it| !it.pool.is_dra).map(|it| &it.pool.resource);
         assigned.chain(inherited).cloned().collect()
     }
 
@@ -260,6 +280,7 @@ impl<'a> Daemon<'a> {
         for name in held {
             listings.entry(name).or_default();
         }
+        let is_wanted: BTreeSet<_> = listings.keys().map(|&name| name.to_owned()).collect();
         let announce =
             |name: &str, count| self.log.info(format_args!("{name}: devices listed: {count}"));
         for (name, endpoint) in &self.endpoints {
@@ -273,7 +294,9 @@ impl<'a> Daemon<'a> {
             announce(name, listing.len());
             self.endpoints.insert(name.into(), Endpoint::start(&self.registrar, name, listing));
         }
-        let is_over = |name: &str| self.served.pool(name).is_none() && !held.contains(name);
+        let is_over = |name: &str| {
+            self.served.pool(name).is_none_or(|it| it.is_dra) && !is_wanted.contains(name)
+        };
         let retired = self.endpoints.extract_if(.., |name, _| is_over(name));
         retired.map(|(_, endpoint)| endpoint).collect()
     }
@@ -305,6 +328,7 @@ impl<'a> Daemon<'a> {
         for pool in &self.file.config.pools {
             let is_selecting = |(other, _): &(Arc<Pool>, _)| other.resource == pool.resource;
             if !known.contains_key(&pool.resource)
+                && !self.plan.listed().any(|it| it.pool.resource == pool.resource)
                 && !self.endpoints.contains_key(&pool.resource)
                 && !self.plan.waiting.values().any(is_selecting)
             {
@@ -319,7 +343,11 @@ impl<'a> Daemon<'a> {
     fn pool_statuses(&self) -> BTreeMap<String, PoolStatus> {
         let with_endpoint = |(name, counts): (String, _)| {
             let served = self.endpoints.get(&name).map(|endpoint| endpoint.resource.clone());
-            (name, PoolStatus { counts, served })
+            let is_claimable =
+                |it: &&Assignment| it.pool.is_dra && it.fault.is_none() && it.pool.resource == name;
+            let claimable =
+                self.plan.listed().filter(is_claimable).map(|it| it.device.id.clone()).collect();
+            (name, PoolStatus { counts, served, claimable })
         };
         self.plan.counts(&self.served).into_iter().map(with_endpoint).collect()
     }

@@ -10,6 +10,7 @@ use ferrule_cni::log::{Level, Log};
 use ferrule_kubelet::KubeletDir;
 use ferrule_pci::device_info;
 
+use crate::dra;
 use crate::kubelet::Mode;
 
 const DEBUG_VERBOSITY: u32 = 4;
@@ -52,6 +53,14 @@ pub(crate) struct Flags {
     /// A JSON object of this node's labels, for policies with a nodeSelector; read again whenever it changes
     #[arg(long, value_name = "FILE")]
     pub node_labels: Option<PathBuf>,
+
+    /// This node's name in Kubernetes, for pools with the allocator dra
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+
+    /// The credential for those pools [default: the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
 
     /// The kubelet's root folder, as this process sees it
     #[arg(long, value_name = "DIR", default_value = KubeletDir::DEFAULT)]
@@ -122,6 +131,14 @@ impl Flags {
         [&self.kubelet_dir, &host_root].map(|root| {
             KubeletDir::new(root).with_device_plugins(self.device_plugins_dir.as_deref())
         })
+    }
+
+    pub(crate) fn dra(&self) -> dra::Settings {
+        dra::Settings {
+            node_name: self.node_name.clone().filter(|name| !name.is_empty()),
+            kubeconfig: self.kubeconfig.clone(),
+            cdi_dir: self.cdi_dir.clone(),
+        }
     }
 
     pub(crate) fn serves_all_metrics(&self) -> bool {

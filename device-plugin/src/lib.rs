@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `daemon`, `dry_run` | Wire the others together. Only they read the `flags` |
 //! | `monitoring`, `metrics`, `status` | Answer probes and scrapes |
+//! | `dra` | Publish the pools of Dynamic Resource Allocation, and prepare their claims |
 //! | `kubelet` | Keep each pool registered, and answer the kubelet's calls |
 //! | `allocation` | Give a container its variables, device nodes and files |
 //! | `provision` | Make the VFs that policies ask for, once no one has the present ones |
@@ -22,6 +23,7 @@ mod allocation;
 mod config;
 mod daemon;
 mod device;
+mod dra;
 mod dry_run;
 mod flags;
 #[cfg(any(test, fuzzing))]
@@ -43,6 +45,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 pub use config::{Validated, migration_notes, validate_pools};
+pub use dra::validate_claim_parameters;
 use flags::Flags;
 pub use provision::{Unapplied, unapplied_policies};
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::device::Device;
+use crate::dra::Driver;
 use crate::kubelet::Resource;
 use crate::plan::PoolCounts;
 use crate::provision::Report;
@@ -18,6 +20,7 @@ pub(crate) struct Status {
     pub policies: Vec<Report>,
     /// Those of the last scan, if their traffic is served.
     pub devices: Vec<Arc<Device>>,
+    pub dra: Option<Arc<Driver>>,
     pub bad_pools: usize,
     pub scans: u64,
     pub reloads: u64,
@@ -31,6 +34,8 @@ pub(crate) struct PoolStatus {
     pub counts: PoolCounts,
     /// None until the pool has had a device.
     pub served: Option<Arc<Resource>>,
+    /// The healthy devices of a DRA pool.
+    pub claimable: Vec<String>,
 }
 
 impl PoolStatus {
@@ -72,6 +77,9 @@ impl Status {
     pub(crate) fn readiness(&self) -> Result<(), String> {
         if self.scans == 0 {
             return Err("the first scan is not done".into());
+        }
+        if self.dra.as_ref().is_some_and(|driver| !driver.is_published.load(Relaxed)) {
+            return Err("the ResourceSlices are not current; the log says why".into());
         }
         let unregistered =
             self.pools.iter().filter(|(_, pool)| pool.served.is_some() && !pool.is_registered());

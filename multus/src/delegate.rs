@@ -1,10 +1,14 @@
 //! One network of one sandbox, ready to be run.
 
 use std::fmt;
+use std::ops::Not;
 use std::path::Path;
 
 use ferrule_cni::{IfName, Network};
 use ferrule_json::Object;
+use serde::{Deserialize, Serialize};
+
+use crate::selection::Selection;
 
 /// The capability that tells a plugin where its device-info file is.
 pub(crate) const DEVICE_INFO_FILE: &str = "CNIDeviceInfoFile";
@@ -26,11 +30,25 @@ pub struct Delegate {
     pub(crate) failed_undos: Option<u8>,
     /// Its ADD ended with an error, so it has had the chance to clean up.
     pub(crate) add_failed: bool,
-    /// It is a definition that multus's config gave the pod, as a secondary network.
-    pub(crate) configured: bool,
+    pub(crate) marks: Marks,
 }
 
-/// A device from a device plugin.
+/// What hot-plug must know of a delegate.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Marks {
+    /// It is a definition that multus's config or a claim gave the pod, as a secondary network.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) configured: bool,
+    /// Go's daemon plugged it, and did not note which definition it is.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) adopted: bool,
+    /// Its DEL has begun while the pod runs, so it may be half gone.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) unplugging: bool,
+}
+
+/// A device from a device plugin or a claim.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Device {
     /// Its ID, which for a VF is the PCI address.
@@ -46,9 +64,15 @@ impl Delegate {
         self.capabilities.as_ref()?.get(DEVICE_INFO_FILE)?.as_str().map(Path::new)
     }
 
-    /// Whether its ADD is known to have succeeded.
+    /// Whether it is of the network that an annotation's entry names.
+    pub(crate) fn is_of(&self, entry: &Selection) -> bool {
+        self.name == entry.to_string()
+            || self.marks.adopted && entry.interface.as_ref() == Some(&self.ifname)
+    }
+
+    /// Whether its ADD is known to have succeeded, and no DEL has begun.
     pub(crate) fn is_attached(&self) -> bool {
-        self.failed_undos.is_none()
+        self.failed_undos.is_none() && !self.marks.unplugging
     }
 
     /// The config's `name`, which plugins key their state by.

@@ -60,13 +60,18 @@ pub(crate) async fn republish(
         let Some(result) = result.filter(|_| !is_auxiliary) else { continue };
         for entry in entries_of(delegate, &result, index == 0, false, links, runner.log) {
             let entry = json!(entry);
-            let old = others.iter().position(|old| old["interface"] == entry["interface"]);
+            let is_same = |old: &Value| {
+                ["interface", "ips"].iter().all(|key| old[key] == entry[key])
+                    && (old["name"] == entry["name"] || delegate.marks.adopted)
+            };
+            let old = others.iter().position(is_same);
             entries.push(old.map_or(entry, |at| others.remove(at)));
         }
     }
     others.retain(|other| {
         other["interface"].as_str().is_some_and(|it| links.link_by_name(it).is_ok())
     });
+    others.retain(|other| entries.iter().all(|ours| ours["interface"] != other["interface"]));
     entries.append(&mut others);
     let is_same = entries.len() == present.len() && entries.iter().all(|it| present.contains(it));
     if is_same { Ok(()) } else { write(pod, &entries).await }

@@ -77,6 +77,9 @@ pub(crate) async fn unplug(
     ifnames: &[IfName],
 ) -> Result<()> {
     let is_due = |delegate: &Delegate| ifnames.contains(&delegate.ifname);
+    record.delegates.iter_mut().filter(|it| is_due(it)).for_each(|it| it.marks.unplugging = true);
+    // A full disk must not keep anything from being released.
+    let _ = runner.store.save(record);
     let mut errors = detach_each(runner, record, None, is_due).await;
     errors.extend(runner.store.save_synced(record).err());
     Error::all(errors)

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{self, ConfigMap};
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, GetParams, ListParams, PostParams};
 use kube::config::Kubeconfig;
-use kube::core::{ApiResource, ListMeta, Request};
+use kube::core::{ApiResource, ListMeta, ObjectMeta, Request};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -81,18 +81,12 @@ impl Client {
 
     /// With a kubeconfig, else the pod's service account, on a plugin's connection.
     fn for_plugin(program: &str, kubeconfig: Option<&Path>) -> Result<Self> {
-        let new = |config| Ok(Self { timeout: Duration::MAX, ..Self::new(config, program)? });
-        match kubeconfig {
-            Some(path) => read_kubeconfig(path)
-                .and_then(new)
-                .map_err(unusable(format!("cannot use the kubeconfig {}", path.display()))),
-            None => kube::Config::incluster().map_err(Into::into).and_then(new).map_err(|error| {
-                let cause = first_line(error);
-                Error::Invalid(format!(
-                    "cannot use the service account: {cause}; set \"kubeconfig\""
-                ))
-            }),
-        }
+        Ok(Self { timeout: Duration::MAX, ..Self::for_program(program, kubeconfig)? })
+    }
+
+    /// With a kubeconfig, else the pod's service account. Its requests go under the name `program`.
+    pub fn for_program(program: &str, kubeconfig: Option<&Path>) -> Result<Self> {
+        with_credentials(kubeconfig, |config| Self::new(config, program))
     }
 
     /// On a connection that is not the API server's own.
@@ -181,10 +175,18 @@ impl Client {
 
     /// Reads a node's labels, from the server's cache.
     pub async fn node_labels(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.node_metadata(name).await?.labels.unwrap_or_default())
+    }
+
+    /// Reads a node's UID, likewise.
+    pub async fn node_uid(&self, name: &str) -> Result<String> {
+        Ok(self.node_metadata(name).await?.uid.unwrap_or_default())
+    }
+
+    async fn node_metadata(&self, name: &str) -> Result<ObjectMeta> {
         let api: Api<DynamicObject> =
             Api::all_with(self.kube.clone(), &ApiResource::erase::<v1::Node>(&()));
-        let node = self.send(api.get_metadata_with(name, &GetParams::any())).await?;
-        Ok(node.metadata.labels.unwrap_or_default())
+        Ok(self.send(api.get_metadata_with(name, &GetParams::any())).await?.metadata)
     }
 
     /// Reads one key of a ConfigMap.
@@ -270,11 +272,27 @@ pub fn context_namespace(path: &Path) -> Result<Option<String>> {
     Ok(current.and_then(|it| it.context?.namespace).filter(|name| !name.is_empty()))
 }
 
-pub(crate) fn read_kubeconfig(path: &Path) -> Result<kube::Config, BoxError> {
+/// Gives `connect` those of a kubeconfig, else of the pod's service account.
+pub(crate) fn with_credentials<T>(
+    kubeconfig: Option<&Path>,
+    connect: impl FnOnce(kube::Config) -> Result<T, BoxError>,
+) -> Result<T> {
+    match kubeconfig {
+        Some(path) => read_kubeconfig(path)
+            .and_then(connect)
+            .map_err(unusable(format!("cannot use the kubeconfig {}", path.display()))),
+        None => kube::Config::incluster().map_err(Into::into).and_then(connect).map_err(|error| {
+            let cause = first_line(error);
+            Error::Invalid(format!("cannot use the service account: {cause}; set \"kubeconfig\""))
+        }),
+    }
+}
+
+fn read_kubeconfig(path: &Path) -> Result<kube::Config, BoxError> {
     settings(Kubeconfig::read_from(path)?)
 }
 
-pub(crate) fn unusable(context: String) -> impl FnOnce(BoxError) -> Error {
+fn unusable(context: String) -> impl FnOnce(BoxError) -> Error {
     move |error| Error::Invalid(format!("{context}: {}", first_line(error)))
 }
 

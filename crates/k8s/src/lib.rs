@@ -6,6 +6,7 @@
 //! agent, which has a connection open.
 
 mod agent;
+mod claims;
 mod client;
 mod connect;
 mod credentials;
@@ -14,12 +15,15 @@ mod event;
 mod network;
 mod objects;
 mod pod;
+mod pod_claims;
 mod proxy;
 mod relay;
 mod retry;
+mod slices;
 mod tls;
 mod watch;
 
+pub use claims::{Allocated, Claim};
 pub use client::{Client, context_namespace};
 pub use connect::use_built_in_resolvers;
 pub use error::Error;
@@ -28,6 +32,8 @@ pub use http::StatusCode;
 pub use network::{Definition, Network2018};
 pub use objects::Objects;
 pub use pod::{Pod, PodSummary};
+pub use pod_claims::ClaimUse;
 pub use relay::Relay;
 pub use retry::RetryingClient;
+pub use slices::{Slice, watch_slice_deletions};
 pub use watch::{PodChange, watch_pods};

@@ -56,6 +56,16 @@ impl Objects<'_> {
         self.write(self.all.create(&PostParams::default(), serde_json::to_vec(object)?)).await
     }
 
+    /// Replaces one, if it is still at the resource version that `object` has.
+    pub async fn replace(&self, name: &str, object: &Value) -> Result<()> {
+        self.write(self.all.replace(
+            plain(name)?,
+            &PostParams::default(),
+            serde_json::to_vec(object)?,
+        ))
+        .await
+    }
+
     /// Applies a JSON Patch. If one of its tests fails, the status is 422.
     pub async fn patch(&self, name: &str, operations: &[Value]) -> Result<()> {
         let mut request = self.all.patch_metadata(

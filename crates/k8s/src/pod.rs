@@ -21,8 +21,8 @@ pub struct Pod {
     api_version: String,
     kind: String,
     pub(crate) metadata: Metadata,
-    spec: Box<RawValue>,
-    status: Box<RawValue>,
+    pub(crate) spec: Box<RawValue>,
+    pub(crate) status: Box<RawValue>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +67,11 @@ impl Pod {
         Ok(containers.any(|container| {
             container["resources"]["limits"][resource].as_str().is_some_and(|n| n != "0")
         }))
+    }
+
+    /// The node that it is scheduled to.
+    pub fn node(&self) -> Result<String> {
+        Ok(serde_json::from_str::<Spec>(self.spec.get())?.node_name)
     }
 }
 

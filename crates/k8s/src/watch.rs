@@ -1,4 +1,4 @@
-//! Following the pods of one node.
+//! Following objects as they change.
 
 use std::path::Path;
 use std::pin::pin;
@@ -6,8 +6,9 @@ use std::pin::pin;
 use futures_util::StreamExt;
 use kube::api::{WatchEvent, WatchParams};
 use kube::core::Request;
+use serde::de::DeserializeOwned;
 
-use crate::client::{OPERATORS_TOOL, read_kubeconfig, unusable};
+use crate::client::{OPERATORS_TOOL, with_credentials};
 use crate::connect::transport;
 use crate::error::{Error, Result};
 use crate::pod::{PodObject, PodSummary};
@@ -28,19 +29,29 @@ pub async fn watch_pods(
     node: &str,
     mut visit: impl FnMut(PodChange),
 ) -> Result<()> {
-    let service = read_kubeconfig(kubeconfig).and_then(|config| transport(config, OPERATORS_TOOL));
-    let service = service.map_err(unusable(format!("cannot use {}", kubeconfig.display())))?;
+    let visit = |pod: PodObject, is_gone| {
+        visit(if is_gone { PodChange::Gone(pod.into()) } else { PodChange::Present(pod.into()) })
+    };
+    watch(Some(kubeconfig), "/api/v1/pods", &format!("spec.nodeName={node}"), visit).await
+}
+
+/// `visit` is also told whether the object has been deleted.
+pub(crate) async fn watch<K: Clone + DeserializeOwned>(
+    kubeconfig: Option<&Path>,
+    path: &str,
+    fields: &str,
+    mut visit: impl FnMut(K, bool),
+) -> Result<()> {
+    let service = with_credentials(kubeconfig, |config| transport(config, OPERATORS_TOOL))?;
     let client = kube::Client::new(service, "default");
-    let query = WatchParams::default().fields(&format!("spec.nodeName={node}")).disable_bookmarks();
-    let request = Request::new("/api/v1/pods").watch(&query, "0");
-    let events = client.request_events::<PodObject>(request.map_err(kube::Error::BuildRequest)?);
+    let request =
+        Request::new(path).watch(&WatchParams::default().fields(fields).disable_bookmarks(), "0");
+    let events = client.request_events::<K>(request.map_err(kube::Error::BuildRequest)?);
     let mut events = pin!(events.await?);
     while let Some(event) = events.next().await.transpose()? {
         match event {
-            WatchEvent::Added(pod) | WatchEvent::Modified(pod) => {
-                visit(PodChange::Present(pod.into()))
-            }
-            WatchEvent::Deleted(pod) => visit(PodChange::Gone(pod.into())),
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => visit(object, false),
+            WatchEvent::Deleted(object) => visit(object, true),
             WatchEvent::Bookmark(_) => {}
             WatchEvent::Error(status) => return Err(Error::Unreachable(status.message)),
         }

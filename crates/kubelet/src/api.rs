@@ -13,11 +13,22 @@ pub mod device_plugin {
     tonic::include_proto!("v1beta1");
 }
 
+/// The API of a driver of Dynamic Resource Allocation.
+#[allow(missing_docs, reason = "generated")]
+pub mod dra {
+    /// The version that a driver registers with.
+    pub const VERSION: &str = "v1.DRAPlugin";
+
+    tonic::include_proto!("k8s.io.kubelet.pkg.apis.dra.v1");
+}
+
 /// The handshake by which the kubelet's plugin watcher learns what a socket is for.
 #[allow(missing_docs, reason = "generated")]
 pub mod plugin_registration {
     /// The type that a device plugin reports.
     pub const DEVICE_PLUGIN: &str = "DevicePlugin";
+    /// The type that a driver of Dynamic Resource Allocation reports.
+    pub const DRA_PLUGIN: &str = "DRAPlugin";
 
     tonic::include_proto!("pluginregistration");
 }

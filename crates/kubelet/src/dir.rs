@@ -40,6 +40,11 @@ impl KubeletDir {
         self.root.join("plugins_registry")
     }
 
+    /// The folder that the kubelet leaves to the plugin of this name.
+    pub fn plugin(&self, name: &str) -> PathBuf {
+        self.root.join("plugins").join(name)
+    }
+
     /// The socket that serves `Register`.
     pub fn registration_socket(&self) -> PathBuf {
         self.device_plugins().join("kubelet.sock")

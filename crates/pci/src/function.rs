@@ -100,6 +100,16 @@ impl Function {
         self.device.path()
     }
 
+    /// The root complex that it hangs on, such as `pci0000:00`.
+    pub fn pcie_root(&self) -> Result<Option<String>, Error> {
+        let real = |path: &Path| optional(path, fs::canonicalize(path));
+        let paths = real(self.path())?.zip(real(&self.sysfs.root().join("devices"))?);
+        let root = paths.and_then(|(own, all)| {
+            Some(own.strip_prefix(all).ok()?.iter().next()?.to_str()?.to_owned())
+        });
+        Ok(root.filter(|name| name.starts_with("pci")))
+    }
+
     /// Where it is.
     pub fn address(&self) -> PciAddress {
         self.address

@@ -66,6 +66,11 @@ readinessProbe:
 {{- range .Values.policies }}{{ if .nodeSelector }}true{{ end }}{{ end }}
 {{- end }}
 
+{{/* The driver's name, or empty if it is off. */}}
+{{- define "ferrule.dra" -}}
+{{- with .Values.dra }}{{ if .enabled }}sriovnetwork.k8snetworkplumbingwg.io{{ end }}{{ end }}
+{{- end }}
+
 {{/* The namespace of its objects, or empty if it is off. */}}
 {{- define "ferrule.whereabouts" -}}
 {{- with .Values.whereabouts }}{{ if .enabled }}{{ .namespace | default "kube-system" }}{{ end }}{{ end }}

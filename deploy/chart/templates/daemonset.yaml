@@ -18,6 +18,7 @@
 {{- $_ := set $installer "whereabouts-state" ($paths.whereaboutsState | default "/var/lib/cni/whereabouts") }}
 {{- end }}
 {{- $hasPools := or .Values.pools .Values.policies }}
+{{- $dra := include "ferrule.dra" . }}
 {{- $metrics := .Values.metrics | default dict }}
 {{- $plugin := dict }}
 {{- if $hasPools }}
@@ -26,7 +27,11 @@
 {{- range list "plugins_registry" "pod-resources" }}
 {{- $_ := set $plugin (replace "_" "-" .) (printf "%s/%s" (clean $paths.kubelet) .) }}
 {{- end }}
-{{- if .Values.devicePlugin.useCdi }}
+{{- if $dra }}
+{{- $_ := set $plugin "claims" (printf "%s/plugins/%s" (clean $paths.kubelet) $dra) }}
+{{- $_ := set $plugin "credential" (printf "%s/multus.d" (clean $paths.cniConf)) }}
+{{- end }}
+{{- if or .Values.devicePlugin.useCdi $dra }}
 {{- $_ := set $plugin "cdi" $paths.cdi }}
 {{- end }}
 {{- end -}}
@@ -127,7 +132,15 @@ spec:
             {{- end }}
             {{- if .useCdi }}
             - --use-cdi
+            {{- end }}
+            {{- if or .useCdi $dra }}
             - {{ include "ferrule.text" (printf "--cdi-dir=%s" $paths.cdi) }}
+            {{- end }}
+            {{- if $dra }}
+            - {{ include "ferrule.text" (printf "--kubeconfig=%s/multus.kubeconfig" $plugin.credential) }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             {{- end }}
           ports:
             - {name: metrics, containerPort: {{ .port }}}

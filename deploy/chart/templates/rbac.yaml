@@ -40,6 +40,13 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
   {{- end }}
+  {{- if include "ferrule.dra" . }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update, delete]}
+  # The list shows when a device that leaves DRA is free of claims.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list]}
+  # A node owns its slices.
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  {{- end }}
   {{- if .Values.legacyNetworks }}
   - apiGroups: [kubernetes.com]
     resources: [networks]

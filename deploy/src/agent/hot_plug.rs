@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ferrule_cni::Args;
 use ferrule_k8s::{PodChange, PodSummary, watch_pods};
 use ferrule_multus::{NETWORK_STATUS_ANNOTATION, NETWORKS_ANNOTATION};
 use serde::de::IgnoredAny;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::jobs::Jobs;
@@ -20,23 +21,47 @@ const WATCH_PAUSE: Duration = Duration::from_secs(1);
 /// After a failure, which may be a definition that is yet to be made. Each try sends an event.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
+/// A tenant's networks may be slow on purpose. These leave a slot to the socket, and one to other tenants.
+const AT_ONCE: usize = 3;
+const AT_ONCE_IN_NAMESPACE: usize = 2;
+const DEADLINE: Duration = Duration::from_secs(240);
+
+/// What the tasks of one namespace's pods share.
+struct Tenant {
+    jobs: Arc<Jobs>,
+    own_slots: Semaphore,
+    common_slots: Arc<Semaphore>,
+}
 
 pub(super) async fn follow(kubeconfig: PathBuf, node: String, jobs: Arc<Jobs>) {
-    // Each pod's annotation, by its UID. To drop one ends the task that tends it.
+    // Each pod's annotation, by its `CNI_ARGS`. To drop one ends the task that tends it.
     let mut pods = BTreeMap::<String, watch::Sender<String>>::new();
+    let (mut tenants, common_slots) = (BTreeMap::new(), Arc::new(Semaphore::new(AT_ONCE)));
     let mut failure = String::new();
     loop {
         let mut seen = BTreeSet::new();
-        let visit = |change| match change {
-            PodChange::Present(pod) if is_attached(&pod) => {
-                seen.insert(pod.uid.clone());
-                let now = annotation(&pod, NETWORKS_ANNOTATION);
-                let known = pods.entry(pod.uid.clone()).or_insert_with(|| start(&pod, &jobs));
-                if *known.borrow() != now {
-                    known.send_replace(now.into());
-                }
+        let visit = |change| {
+            let (PodChange::Present(pod) | PodChange::Gone(pod)) = &change;
+            let Some(args) = args_of(pod) else { return };
+            if matches!(change, PodChange::Gone(_)) || !is_attached(pod) {
+                return drop(pods.remove(&args));
             }
-            PodChange::Present(pod) | PodChange::Gone(pod) => drop(pods.remove(&pod.uid)),
+            let tenant = tenants.entry(pod.namespace.clone()).or_insert_with(|| {
+                let own_slots = Semaphore::new(AT_ONCE_IN_NAMESPACE);
+                Arc::new(Tenant {
+                    jobs: jobs.clone(),
+                    own_slots,
+                    common_slots: common_slots.clone(),
+                })
+            });
+            let now = annotation(pod, NETWORKS_ANNOTATION);
+            let known = pods
+                .entry(args.clone())
+                .or_insert_with(|| start(pod, args.clone(), tenant.clone()));
+            if *known.borrow() != now {
+                known.send_replace(now.into());
+            }
+            seen.insert(args);
         };
         match watch_pods(&kubeconfig, &node, visit).await {
             Ok(()) => failure.clear(),
@@ -48,10 +73,18 @@ pub(super) async fn follow(kubeconfig: PathBuf, node: String, jobs: Arc<Jobs>) {
         }
         // The others were deleted between two watches.
         if !seen.is_empty() {
-            pods.retain(|uid, _| seen.contains(uid));
+            pods.retain(|args, _| seen.contains(args));
         }
+        tenants.retain(|_, tenant| Arc::strong_count(tenant) > 1);
         sleep(WATCH_PAUSE).await;
     }
+}
+
+/// None for a UID that no runtime could pass on. That of a mirror pod is an annotation's text.
+fn args_of(PodSummary { namespace, name, uid, .. }: &PodSummary) -> Option<String> {
+    let pairs = [("K8S_POD_NAMESPACE", namespace), ("K8S_POD_NAME", name), ("K8S_POD_UID", uid)];
+    let pairs = pairs.map(|(key, value)| (key.to_owned(), value.clone()));
+    Some(Args::try_from(pairs.to_vec()).ok()?.to_string())
 }
 
 fn is_attached(pod: &PodSummary) -> bool {
@@ -63,7 +96,7 @@ fn annotation<'a>(pod: &'a PodSummary, key: &str) -> &'a str {
 }
 
 /// The annotation may have changed since the pod's ADD read it, so most pods get a job at once.
-fn start(pod: &PodSummary, jobs: &Arc<Jobs>) -> watch::Sender<String> {
+fn start(pod: &PodSummary, args: String, tenant: Arc<Tenant>) -> watch::Sender<String> {
     let networks = annotation(pod, NETWORKS_ANNOTATION);
     let status =
         serde_json::from_str::<Vec<IgnoredAny>>(annotation(pod, NETWORK_STATUS_ANNOTATION));
@@ -71,13 +104,18 @@ fn start(pod: &PodSummary, jobs: &Arc<Jobs>) -> watch::Sender<String> {
     if !networks.is_empty() || status.is_ok_and(|entries| entries.len() > 1) {
         edits.mark_changed();
     }
-    let PodSummary { namespace, name, uid, .. } = pod;
-    let args = format!("K8S_POD_NAMESPACE={namespace};K8S_POD_NAME={name};K8S_POD_UID={uid}");
-    tokio::spawn(tend(args, edits, jobs.clone()));
+    tokio::spawn(async move {
+        let mut life = edits.clone();
+        // The pod's DEL must not have to wait for a job.
+        tokio::select! {
+            () = tend(&args, edits, &tenant) => {}
+            () = async { while life.changed().await.is_ok() {} } => {}
+        }
+    });
     sender
 }
 
-async fn tend(args: String, mut edits: watch::Receiver<String>, jobs: Arc<Jobs>) {
+async fn tend(args: &str, mut edits: watch::Receiver<String>, tenant: &Tenant) {
     let mut retry = None;
     loop {
         let pause = match timeout(retry.unwrap_or(Duration::MAX), edits.changed()).await {
@@ -85,10 +123,13 @@ async fn tend(args: String, mut edits: watch::Receiver<String>, jobs: Arc<Jobs>)
             Ok(Ok(())) => FIRST_RETRY,
             Err(_) => retry.map_or(FIRST_RETRY, |last| LONGEST_RETRY.min(2 * last)),
         };
-        let outcome = jobs.run(Job::Follow(args.clone())).await;
-        retry = outcome
-            .inspect_err(|error| eprintln!("hot-plug failed: {}", error["msg"]))
-            .err()
+        let _slots = (tenant.own_slots.acquire().await, tenant.common_slots.acquire().await);
+        let failure = match timeout(DEADLINE, tenant.jobs.run(Job::Follow(args.into()))).await {
+            Ok(outcome) => outcome.err().map(|error| error["msg"].to_string()),
+            Err(_) => Some(format!("no end in {DEADLINE:?}, so it was killed")),
+        };
+        retry = failure
+            .inspect(|cause| eprintln!("hot-plug failed for {args:?}: {cause}"))
             .map(|_| pause);
     }
 }

@@ -69,6 +69,13 @@ impl Daemon {
         let additions = Object::from_iter(additions);
         let overlay = Arc::new(Overlay { mounts, keys: config.multus.clone(), additions });
 
+        let conf_dir = match &config.chroot_dir {
+            // The mount of the daemon's config then hides the node's folder for the kubeconfig.
+            Some(root) if self.config.parent() == config.conf_dir().join(KUBECONFIG).parent() => {
+                root.join(node_conf_dir.strip_prefix("/")?)
+            }
+            _ => config.conf_dir().into(),
+        };
         let launcher = Launcher::under(config.chroot_dir.clone(), node_conf_dir);
         let sriov_dir = Sriov::default().state_dir;
         let sriov_dir = match &config.chroot_dir {
@@ -79,7 +86,7 @@ impl Daemon {
         tokio::spawn(retry_dels(launcher.clone(), sriov_dir, store));
 
         let installer = Installer {
-            conf_dir: config.conf_dir().into(),
+            conf_dir: conf_dir.clone(),
             source: source(&config, &overlay)?,
             credentials: self.credentials,
             listen: None,
@@ -87,7 +94,7 @@ impl Daemon {
             whereabouts: None,
             agent: Some(Agent {
                 launcher,
-                kubeconfig: config.conf_dir().join(KUBECONFIG),
+                kubeconfig: conf_dir.join(KUBECONFIG),
                 socket_dir: Some(config.socket_dir().into()),
                 hot_plug: hot_plug.transpose()?,
                 overlay: Some(overlay),

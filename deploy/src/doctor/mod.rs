@@ -1,6 +1,7 @@
 //! `ferrule doctor`: what is wrong on this node, and how to mend it.
 
 mod addresses;
+mod claims;
 mod cluster;
 mod config;
 mod hardware;
@@ -19,6 +20,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use ferrule_cni::files;
+use ferrule_kubelet::ClaimStore;
 
 use self::addresses::Wires;
 use self::cluster::Cluster;
@@ -127,6 +129,11 @@ async fn check(
     report.add("networks", Ok(wrong));
     report.add("flannel", config::flannel(node, &subnet_files));
     report.add("token", cluster::token(&node.kubeconfig()).await);
+
+    let claims = ClaimStore::new(&node.config.kubelet_dir());
+    if claims.offers_path().exists() {
+        report.add("claims", claims::check(&claims, cluster).await);
+    }
 
     let records = node.records();
     let mut pods = Pods::new(node, name, records.as_ref().ok());

@@ -22,10 +22,15 @@ impl Launcher {
         ])
     }
 
-    /// For one that has the node's root folder at `root`. `conf_dir` is as the node sees it.
+    /// For one that has the node's root folder at `root`, or else hostPID. `conf_dir` is as the node sees it.
     pub(crate) fn under(root: Option<PathBuf>, conf_dir: PathBuf) -> Self {
-        let root = root.map(|root| ("FERRULE_ROOT", root));
-        Self(root.into_iter().chain([("FERRULE_CNI_CONF_DIR", conf_dir)]).collect())
+        let way_in = match root {
+            Some(root) => Some(("FERRULE_ROOT", root)),
+            None => {
+                (sees_other_mounts() == Some(true)).then(|| ("FERRULE_ENTER_HOST", "true".into()))
+            }
+        };
+        Self(way_in.into_iter().chain([("FERRULE_CNI_CONF_DIR", conf_dir)]).collect())
     }
 
     pub(crate) fn command(&self, subcommand: &str) -> Command {
@@ -34,4 +39,10 @@ impl Launcher {
         command.arg0("ferrule").arg(subcommand).envs(self.0.clone()).kill_on_drop(true);
         command
     }
+}
+
+/// Whether the first process has other files than this one. Without hostPID it is the container's own.
+pub(super) fn sees_other_mounts() -> Option<bool> {
+    let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+    Some(namespace("1")? != namespace("self")?)
 }

@@ -53,10 +53,8 @@ impl NodeArgs {
                 .and_then(|()| std::env::set_current_dir("/"))
                 .with_context(|| format!("cannot enter the node at {}", root.display()))?;
         } else if self.enter_host {
-            // Without hostPID the first process is the container's own, and so are its files.
-            let namespace = |process| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
             ensure!(
-                namespace("1").is_none() || namespace("1") != namespace("self"),
+                child::sees_other_mounts() != Some(false),
                 "cannot enter the node; set the chart's installer.hostPID, or run this on the node"
             );
             // Whether a pod's namespace still exists can be told only from the node's own mounts.

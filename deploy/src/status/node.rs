@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ferrule_cni::Mac;
-use ferrule_kubelet::{Checkpoint, Devices, KubeletDir, PodResources};
+use ferrule_kubelet::{Checkpoint, ClaimRecord, ClaimStore, Devices, KubeletDir, PodResources};
 use ferrule_link::{Link, Netlink, Netns};
 use ferrule_pci::Function;
 use ferrule_sriov::Summary;
@@ -40,7 +40,28 @@ pub(super) async fn rows(node: &Node) -> Result<Vec<Row>> {
         rows[index].attach(attachment, &records);
     }
     add_pools(&mut rows, &node.config.kubelet_dir()).await;
+    add_claims(&mut rows, &ClaimStore::new(&node.config.kubelet_dir()));
     Ok(rows)
+}
+
+/// What cannot be read is for `doctor` to report.
+fn add_claims(rows: &mut [Row], store: &ClaimStore) {
+    let offers = store.offers().unwrap_or_default();
+    let records: Vec<_> = store.records().into_iter().flatten().flatten().collect();
+    let held: HashMap<_, _> = records
+        .iter()
+        .flat_map(|record| record.devices.iter().map(move |it| (&it.id, (record, it))))
+        .collect();
+    for row in rows {
+        let id = row.device.map(|device| device.to_string()).unwrap_or_default();
+        if let Some((ClaimRecord { namespace, name, pod, .. }, device)) = held.get(&id) {
+            (row.pool, row.claim, row.free) =
+                (Some(device.resource.clone()), Some(name.clone()), false);
+            row.pod.get_or_insert_with(|| format!("{namespace}/{pod}"));
+        } else if let Some(offer) = offers.get(&id).filter(|offer| offer.published) {
+            (row.pool, row.free) = (Some(offer.resource.clone()), row.container.is_none());
+        }
+    }
 }
 
 /// On a node with no kubelet, no VF is in a pool.

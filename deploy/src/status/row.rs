@@ -23,7 +23,10 @@ pub(super) struct Row {
     pub mac: Option<Mac>,
     pub addresses: Vec<String>,
     pub pool: Option<String>,
-    /// The kubelet could give it to a pod now.
+    /// The ResourceClaim that holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+    /// Its allocator could give it to a pod now.
     pub free: bool,
 }
 
@@ -45,7 +48,10 @@ impl Row {
             cell(self.vlan),
             cell(self.mac),
             cell(Some(self.addresses.join(",")).filter(|list| !list.is_empty())),
-            cell(self.pool.as_ref()),
+            match (&self.pool, &self.claim) {
+                (Some(pool), Some(claim)) => cell(Some(format!("{pool}, by claim {claim}"))),
+                (pool, _) => cell(pool.as_ref()),
+            },
         ]
         .join("\t")
     }

@@ -39,6 +39,8 @@ pub(super) struct Pod {
     pub selections: Vec<Selection>,
     /// Its containers' requests together.
     pub requests: BTreeMap<String, u64>,
+    /// Only the scheduler can tell which devices those will bring.
+    pub has_claims: bool,
 }
 
 #[derive(Default)]

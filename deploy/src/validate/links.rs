@@ -71,7 +71,8 @@ fn shortages(inventory: &Inventory, pod: &Pod) -> Vec<Finding> {
             if inventory.resources.contains(resource) { Level::Problem } else { Level::Warning };
         let message = format!("its networks need {needed} of {resource}, and it requests {has}");
         let fix = format!("set `{resource}: {needed}` in a container's resources.limits");
-        (has < needed && !inventory.injects).then(|| Finding::new(level, message, fix))
+        (has < needed && !inventory.injects && !pod.has_claims)
+            .then(|| Finding::new(level, message, fix))
     };
     needs.into_iter().filter_map(shortage).collect()
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use ferrule_device_plugin::validate_claim_parameters;
 use ferrule_k8s::Definition;
+use ferrule_kubelet::DRA_DRIVER;
 use ferrule_multus::{NETWORKS_ANNOTATION, annotation_warnings, parse_networks};
 use serde_json::Value;
 
@@ -33,6 +35,11 @@ pub(super) fn read(object: &Value, file: &Place, inventory: &mut Inventory) {
                 ),
             }
         }
+        "ResourceClaim" => read_parameters(&object["spec"]["devices"], &at, inventory),
+        "ResourceClaimTemplate" => {
+            read_parameters(&object["spec"]["spec"]["devices"], &at, inventory)
+        }
+        "DeviceClass" => read_parameters(&object["spec"], &at, inventory),
         "ConfigMap" => {
             for (key, text) in object["data"].as_object().into_iter().flatten() {
                 if let Some(text) = text.as_str().filter(|text| is_pool_config(text)) {
@@ -49,6 +56,13 @@ pub(super) fn read(object: &Value, file: &Place, inventory: &mut Inventory) {
         }
         _ => read_workload(object, at, &namespace, inventory),
     }
+}
+
+fn read_parameters(holder: &Value, at: &Place, inventory: &mut Inventory) {
+    let all = holder["config"].as_array().into_iter().flatten().map(|config| &config["opaque"]);
+    let ours = all.filter(|opaque| opaque["driver"] == DRA_DRIVER);
+    let faults = ours.filter_map(|opaque| validate_claim_parameters(&opaque["parameters"]));
+    inventory.report(at, faults.map(|fault| Finding::problem(fault, "correct the parameters")));
 }
 
 fn is_pool_config(text: &str) -> bool {
@@ -106,7 +120,8 @@ fn read_pod(pod: &Value, at: Place, namespace: &str, replicas: u64, inventory: &
         let message = "a pod on the host's network gets no other";
         inventory.report(&in_annotation, [Finding::problem(message, "remove hostNetwork")]);
     }
-    inventory.pods.push(Pod { at, replicas, selections, requests: requests(pod) });
+    let has_claims = pod["spec"]["resourceClaims"].as_array().is_some_and(|all| !all.is_empty());
+    inventory.pods.push(Pod { at, replicas, selections, requests: requests(pod), has_claims });
 }
 
 fn requests(pod: &Value) -> BTreeMap<String, u64> {

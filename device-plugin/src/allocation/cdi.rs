@@ -16,10 +16,10 @@ use crate::plan::{Holders, Plan};
 use crate::text::shorten;
 
 /// The first that allows `hostPath`, and a name that starts with a digit.
-const VERSION: &str = "0.5.0";
+pub(super) const VERSION: &str = "0.5.0";
 const MAX_ANNOTATION_NAME: usize = 63;
 const MAX_SPEC_BYTES: usize = 16 << 20;
-const FILE_MODE: u32 = 0o644;
+pub(super) const FILE_MODE: u32 = 0o644;
 
 /// The specs in a folder. They outlive the process, since a container that restarts needs them.
 pub(crate) struct Specs {
@@ -168,10 +168,11 @@ impl Spec {
 
 impl Entry {
     fn new(id: &str, share: &Share) -> Self {
-        let nodes = share.nodes.iter().map(|DeviceNode { container_path, host_path }| {
-            let permissions = DeviceNode::PERMISSIONS;
-            json!({"path": container_path, "hostPath": host_path, "permissions": permissions})
-        });
-        Self { name: id.into(), container_edits: json!({"deviceNodes": Value::from_iter(nodes)}) }
+        Self { name: id.into(), container_edits: json!({"deviceNodes": device_nodes(share)}) }
     }
+}
+
+pub(super) fn device_nodes(share: &Share) -> Value {
+    let node = |DeviceNode { container_path, host_path }: &DeviceNode| json!({"path": container_path, "hostPath": host_path, "permissions": DeviceNode::PERMISSIONS});
+    share.nodes.iter().map(node).collect()
 }

@@ -1,6 +1,7 @@
 //! What a container gets with its devices, whichever API of the kubelet asks.
 
 mod cdi;
+mod claim_spec;
 mod device_info;
 mod env;
 mod preference;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use cdi::Specs;
+pub(crate) use claim_spec::{ClaimSpec, ClaimedShare};
 pub(crate) use device_info::InfoFiles;
 use ferrule_cni::log::Log;
 pub(crate) use preference::prefer;
@@ -77,6 +79,14 @@ impl Allocator {
         ids.iter().for_each(|id| self.recent.note(id, resource));
         self.log.info(format_args!("{resource}: allocated {}", ids.join(", ")));
         Ok(allocation)
+    }
+
+    /// For a device whose driver a claim may just have changed.
+    pub(crate) fn refresh(&self, mut assignment: Assignment) -> Result<Assignment> {
+        let wiring = current_wiring(&assignment.device)?;
+        assignment.device = Arc::new(Device { wiring, ..Device::clone(&assignment.device) });
+        device_info::ensure(&self.device_info_dir, &assignment)?;
+        Ok(assignment)
     }
 
     /// The device as it is at this moment, with its device-info file in place.

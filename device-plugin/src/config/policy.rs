@@ -20,8 +20,14 @@ const WEAKEST: u8 = 99;
 /// The least that Ethernet takes.
 const MIN_MTU: u32 = 68;
 /// These mean in a policy what they mean in a pool.
-const POOL_KEYS: [&str; 4] =
-    ["excludeTopology", "allocationPolicy", "requireCarrier", "carrierDampingSeconds"];
+const POOL_KEYS: [&str; 6] = [
+    "excludeTopology",
+    "allocationPolicy",
+    "requireCarrier",
+    "carrierDampingSeconds",
+    "allocator",
+    "claimDrivers",
+];
 /// The operator's fields that are not supported, each with what to do instead.
 const UNSUPPORTED: [(&str, &str); 3] = [
     ("vdpaType", "make the vDPA devices yourself, and select them in resourceList"),

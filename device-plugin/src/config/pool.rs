@@ -19,6 +19,8 @@ const DEFAULT_DAMPING_SECONDS: u16 = 3;
 // Kubernetes' limits on the halves of a resource's name.
 const MAX_PREFIX: usize = 244;
 const MAX_NAME: usize = 63;
+/// Its limit on the text of an attribute in a ResourceSlice.
+const MAX_ATTRIBUTE: usize = 64;
 
 pub(crate) type Pairs = BTreeMap<String, String>;
 
@@ -33,6 +35,10 @@ pub(crate) struct Pool {
     /// Set if health follows the PF's carrier: how long a change must last to count.
     pub carrier_damping: Option<Duration>,
     pub ignore_busy: bool,
+    /// The scheduler gives its devices to claims, and the kubelet is not offered them.
+    pub is_dra: bool,
+    /// The drivers that a claim may have a device bound to.
+    pub claim_drivers: Vec<String>,
     /// By `*` or by a PCI address in the kernel's spelling.
     additional_info: Option<BTreeMap<String, Pairs>>,
 }
@@ -64,6 +70,15 @@ struct Written {
     require_carrier: bool,
     carrier_damping_seconds: Option<u16>,
     ignore_busy: bool,
+    #[serde(deserialize_with = "ferrule_json::empty_as_none")]
+    allocator: Option<Allocator>,
+    claim_drivers: Vec<String>,
+}
+
+#[derive(PartialEq)]
+enum Allocator {
+    DevicePlugin,
+    Dra,
 }
 
 /// The entry's `prefix/name`, read apart from the rest so that a bad pool is still known by it.
@@ -136,8 +151,19 @@ impl Pool {
             Some(one) => vec![read(one, "selectors".into())?],
         };
         let damping = written.carrier_damping_seconds.unwrap_or(DEFAULT_DAMPING_SECONDS);
+        let is_dra = written.allocator == Some(Allocator::Dra);
+        let claim_drivers: Vec<_> =
+            written.claim_drivers.iter().map(|it| it.trim().to_owned()).collect();
+        if is_dra {
+            check_for_dra(&resource, kind, &claim_drivers)?;
+            warnings.extend(written.allocation_policy.map(|_| {
+                "ignoring allocationPolicy, since under DRA the scheduler chooses".to_owned()
+            }));
+        }
         Ok(Self {
             resource,
+            is_dra,
+            claim_drivers,
             kind,
             selectors,
             exclude_topology: written.exclude_topology,
@@ -168,6 +194,30 @@ impl Pool {
                 .flatten()
                 .collect(),
         )
+    }
+}
+
+fn check_for_dra(resource: &str, kind: Kind, drivers: &[String]) -> Result<()> {
+    ensure!(kind != Kind::Subfunction, "allocator dra does not serve deviceType {kind}");
+    ensure!(
+        resource.len() <= MAX_ATTRIBUTE,
+        "with allocator dra, the prefix, a slash and the name may have {MAX_ATTRIBUTE} characters together"
+    );
+    match drivers.iter().find(|name| !is_word(name, "_-")) {
+        Some(name) => bail!("claimDrivers: {:?} is no driver's name", excerpt(name)),
+        None => Ok(()),
+    }
+}
+
+impl FromStr for Allocator {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.to_ascii_lowercase() {
+            "deviceplugin" => Ok(Self::DevicePlugin),
+            "dra" => Ok(Self::Dra),
+            _ => Err("expected devicePlugin or dra"),
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) enum Mode {
 pub(crate) struct Placement {
     pub dir: KubeletDir,
     /// The same folder as the kubelet sees it.
-    host_dir: KubeletDir,
+    pub host_dir: KubeletDir,
     mode: Mode,
 }
 

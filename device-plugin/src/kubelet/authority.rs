@@ -26,7 +26,7 @@ const AUTHORITY: usize = 1;
 /// an entry from its HPACK table that the client still refers to.
 const REPLACEMENT: [u8; 2] = [1, b'k'];
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     stream: UnixStream,
     inbound: Inbound,
 }
@@ -39,7 +39,7 @@ struct Inbound {
 }
 
 impl Connection {
-    pub(super) fn new(stream: UnixStream) -> Self {
+    pub(crate) fn new(stream: UnixStream) -> Self {
         Self { stream, inbound: Inbound { bytes: Vec::new(), cleared: PREFACE } }
     }
 }

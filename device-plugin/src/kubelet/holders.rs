@@ -1,12 +1,15 @@
-//! Asks the kubelet which devices its pods hold.
+//! Asks the kubelet which devices its pods hold, and our own records which ones claims do.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use ferrule_cni::files;
 use ferrule_kubelet::pod_resources::Pod;
-use ferrule_kubelet::{Checkpoint, Devices, Error, KubeletDir, PodResources};
+use ferrule_kubelet::{
+    Checkpoint, ClaimRecord, ClaimStore, ClaimedDevice, Devices, Error, KubeletDir, PodResources,
+};
 
-use crate::plan::{Certainty, Holder, Holders};
+use crate::plan::{Certainty, ClaimHold, Holder, Holders};
 
 /// Changes wait for this call, and the checkpoint stands in for it.
 const LIST_DEADLINE: Duration = Duration::from_millis(500);
@@ -44,7 +47,28 @@ pub(crate) async fn read_holders(kubelet: &KubeletDir, thorough: bool) -> Holder
         holders.doubtful = ids.filter(|id| holders.of(id).is_empty()).cloned().collect();
     }
     recorded.values().for_each(|devices| add_pod(&mut holders, devices));
+    // After the last await, so that no claim is prepared between this and the plan.
+    if let Err(error) = add_claims(&mut holders, &ClaimStore::new(kubelet)) {
+        holders.certainty = Certainty::Unknown(error.to_string());
+    }
     holders
+}
+
+/// The offers also cover the devices of a record that is damaged.
+fn add_claims(holders: &mut Holders, store: &ClaimStore) -> io::Result<()> {
+    let records: Vec<_> = store.records()?.into_iter().flatten().collect();
+    let boot_id = records.first().and_then(|_| files::boot_id().ok());
+    for ClaimRecord { namespace, name, pod, boot_id: then, devices, .. } in records {
+        for ClaimedDevice { id, resource, .. } in devices {
+            let is_from_earlier_boot = boot_id.as_ref().is_some_and(|now| *now != then);
+            let hold = ClaimHold { claim: format!("{namespace}/{name}"), is_from_earlier_boot };
+            holders.add_claim(&id, &resource, hold);
+            let (namespace, pod, container) = (namespace.clone(), pod.clone(), String::new());
+            holders.containers.push(Holder { id, resource, namespace, pod, container });
+        }
+    }
+    holders.offers = store.offers()?.into_iter().map(|(id, offer)| (id, offer.resource)).collect();
+    Ok(())
 }
 
 fn add_containers(holders: &mut Holders, pod: &Pod) {

@@ -3,7 +3,7 @@
 //! The one proof of registration is an open `ListAndWatch` stream. Whenever there is none for too
 //! long, the remedy is the same in both modes: a new socket, and a new handshake.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,18 +12,19 @@ use ferrule_cni::log::Log;
 use ferrule_kubelet::device_plugin::device_plugin_server::DevicePluginServer;
 use ferrule_kubelet::device_plugin::registration_client::RegistrationClient;
 use ferrule_kubelet::device_plugin::{RegisterRequest, VERSION};
-use ferrule_kubelet::plugin_registration::registration_server::{self, RegistrationServer};
-use ferrule_kubelet::plugin_registration::{DEVICE_PLUGIN, Empty, PluginInfo, RegistrationStatus};
+use ferrule_kubelet::plugin_registration::DEVICE_PLUGIN;
+use ferrule_kubelet::plugin_registration::registration_server::RegistrationServer;
 use futures_util::TryStreamExt;
 use tokio::net::UnixStream;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::UnixListenerStream;
+use tonic::Status;
 use tonic::transport::Server;
-use tonic::{Request, Response, Status};
 
 use super::address::{Address, Placement};
 use super::authority::Connection;
+use super::handshake::Handshake;
 use super::resource::Resource;
 use super::service::{OPTIONS, Service};
 use super::socket::SocketFile;
@@ -127,11 +128,8 @@ impl Registrar {
         };
         let (open, mut closed) = watch::channel(());
         let (answers, answer) = watch::channel(None);
-        let handshake = Handshake {
-            name: resource.name.clone(),
-            host_path: address.host_path.clone(),
-            answers,
-        };
+        let handshake =
+            Handshake::new(DEVICE_PLUGIN, VERSION, &resource.name, &address.host_path, answers);
         let service = Service {
             resource: resource.clone(),
             allocator: self.allocator.clone(),
@@ -239,34 +237,4 @@ fn unanswered(host_path: &Path) -> String {
         "no kubelet has asked for its devices; one must be running, and see the socket as {}",
         host_path.display()
     )
-}
-
-/// Answers the kubelet's plugin watcher.
-struct Handshake {
-    name: String,
-    host_path: PathBuf,
-    /// Marked at each call, with the kubelet's reason if it refuses.
-    answers: watch::Sender<Option<String>>,
-}
-
-#[tonic::async_trait]
-impl registration_server::Registration for Handshake {
-    async fn get_info(&self, _: Request<Empty>) -> Result<Response<PluginInfo>, Status> {
-        self.answers.send_replace(None);
-        Ok(Response::new(PluginInfo {
-            r#type: DEVICE_PLUGIN.into(),
-            name: self.name.clone(),
-            endpoint: self.host_path.display().to_string(),
-            supported_versions: vec![VERSION.into()],
-        }))
-    }
-
-    async fn notify_registration_status(
-        &self,
-        request: Request<RegistrationStatus>,
-    ) -> Result<Response<Empty>, Status> {
-        let RegistrationStatus { plugin_registered, error } = request.into_inner();
-        self.answers.send_replace((!plugin_registered).then_some(error));
-        Ok(Response::new(Empty {}))
-    }
 }

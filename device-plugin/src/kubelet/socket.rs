@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokio::net::UnixListener;
 
 /// Removes the file when dropped, unless someone has replaced it.
-pub(super) struct SocketFile {
+pub(crate) struct SocketFile {
     path: PathBuf,
     identity: Option<(u64, u64)>,
     /// Keeps the inode from being freed, and its number from going to a successor's socket.
@@ -17,7 +17,7 @@ pub(super) struct SocketFile {
 
 impl SocketFile {
     /// Listens at `path` in place of whatever is there.
-    pub(super) fn bind(path: &Path) -> io::Result<(Self, UnixListener)> {
+    pub(crate) fn bind(path: &Path) -> io::Result<(Self, UnixListener)> {
         let _ = fs::remove_file(path);
         let listener = std::os::unix::net::UnixListener::bind(path)?;
         listener.set_nonblocking(true)?;
@@ -26,7 +26,7 @@ impl SocketFile {
         Ok((file, UnixListener::from_std(listener)?))
     }
 
-    pub(super) fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         self.identity.is_some() && identity(&self.path) == self.identity
     }
 }

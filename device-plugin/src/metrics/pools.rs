@@ -6,13 +6,34 @@ use ferrule_pci::PciAddress;
 use prometheus::Result;
 
 use super::families::Families;
+use crate::dra::Driver;
 use crate::plan::{Holder, Holders};
 use crate::status::Status;
 
 pub(super) fn add(families: &Families, status: &Status) -> Result<()> {
     add_pools(families, status)?;
     add_policies(families, status)?;
+    status.dra.iter().try_for_each(|driver| add_dra(families, driver))?;
     add_daemon(families, status)
+}
+
+fn add_dra(families: &Families, driver: &Driver) -> Result<()> {
+    let published = families.gauge(
+        "sriovdp_slices_published",
+        &[],
+        "Whether the node's ResourceSlices are current.",
+    )?;
+    published.with_label_values::<&str>(&[]).set(driver.is_published.load(Relaxed).into());
+    let claims = families.counter(
+        "sriovdp_claims_total",
+        &["call", "result"],
+        "Claims that the kubelet asked to have prepared or unprepared.",
+    )?;
+    for (call, counts) in [("prepare", &driver.prepares), ("unprepare", &driver.unprepares)] {
+        claims.with_label_values(&[call, "ok"]).inc_by(counts.ok.load(Relaxed));
+        claims.with_label_values(&[call, "error"]).inc_by(counts.failed.load(Relaxed));
+    }
+    Ok(())
 }
 
 /// What only the kubelet can tell.
@@ -26,6 +47,7 @@ pub(super) fn add_holders(families: &Families, status: &Status, holders: &Holder
         families.gauge("sriovdp_devices_allocated", &["resource"], "Devices that pods have.")?;
     for (name, pool) in &status.pools {
         let count = pool.served.as_ref().map_or(0, |resource| resource.count_free(holders));
+        let count = count + pool.claimable.iter().filter(|id| holders.of(id).is_empty()).count();
         free.with_label_values(&[name]).set(count as u64);
         allocated.with_label_values(&[name]).set(holders.count(name) as u64);
     }

@@ -12,6 +12,20 @@ pub(crate) struct Holders {
     pub containers: Vec<Holder>,
     /// There is no pod-resources socket, so a holder may be a deleted pod.
     pub checkpoint_only: bool,
+    /// The devices that prepared claims hold. [`of`](Self::of) has these too.
+    pub claims: HashMap<String, ClaimHold>,
+    /// By device, the DRA pool through which the scheduler may have given it to a claim.
+    pub offers: HashMap<String, String>,
+    /// The devices that the kubelet has given to pods.
+    pub by_kubelet: HashSet<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ClaimHold {
+    /// As `namespace/name`.
+    pub claim: String,
+    /// No container has the device then, until the claim is prepared again.
+    pub is_from_earlier_boot: bool,
 }
 
 /// One device of one container.
@@ -42,6 +56,12 @@ impl Holders {
     }
 
     pub(crate) fn add(&mut self, id: &str, resource: &str) {
+        self.by_kubelet.insert(id.to_owned());
+        self.resources.entry(id.to_owned()).or_default().push(resource.to_owned());
+    }
+
+    pub(crate) fn add_claim(&mut self, id: &str, resource: &str, hold: ClaimHold) {
+        self.claims.insert(id.to_owned(), hold);
         self.resources.entry(id.to_owned()).or_default().push(resource.to_owned());
     }
 
@@ -52,6 +72,12 @@ impl Holders {
 
     /// Who holds the device or may do so, in words.
     pub(crate) fn describe(&self, id: &str) -> Option<String> {
+        // Its prepare waits for the policy, so the policy must not wait for it.
+        if self.claims.get(id).is_some_and(|it| it.is_from_earlier_boot)
+            && !self.by_kubelet.contains(id)
+        {
+            return None;
+        }
         let named = self.containers.iter().find(|holder| holder.id == id);
         match (named, self.of(id).first(), &self.certainty) {
             (Some(Holder { namespace, pod, .. }), ..) => Some(format!("pod {namespace}/{pod}")),

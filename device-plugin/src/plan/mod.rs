@@ -3,7 +3,8 @@
 //!
 //! The kubelet counts each resource apart, so it would give one device to two pods through two
 //! pools. A device therefore changes pool in steps: one plan withdraws it, and a later one offers
-//! it anew once no pod is known to hold it.
+//! it anew once no pod is known to hold it. The scheduler, which allocates DRA pools, keeps books
+//! of its own too, so a pool changes its allocator in the same steps.
 
 mod changes;
 mod holders;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use changes::Changes;
-pub(crate) use holders::{Certainty, Holder, Holders};
+pub(crate) use holders::{Certainty, ClaimHold, Holder, Holders};
 
 use crate::config::{Config, Grants, Pool, Standing};
 use crate::device::{Carrier, Device, Kind, Usage};
@@ -40,7 +41,7 @@ pub(crate) struct Assignment {
     pub pool: Arc<Pool>,
     pub device: Arc<Device>,
     pub grants: Grants,
-    /// Whether it is in the list that the kubelet gets.
+    /// Whether it is in the list that its pool's allocator gets.
     pub listed: bool,
     /// Why it is listed as unhealthy.
     pub fault: Option<Fault>,
@@ -71,6 +72,10 @@ pub(crate) enum WaitReason {
     HeldThrough(String),
     /// The same, on the word of the checkpoint alone.
     RecordedThrough(String),
+    /// By this claim.
+    Claimed(String),
+    /// It has been in this DRA pool, and a claim may have been given it.
+    Offered(String),
     InUse(Usage),
     HoldersUnknown(String),
 }
@@ -106,17 +111,23 @@ pub(crate) fn plan<'a>(
         };
         // The scheduler goes on counting the pod, so a pool that dropped its device would lose a free one.
         let holder = holding.first().and_then(|resource| config.pool(resource));
+        let is_claimed = holders.claims.contains_key(&device.id);
         let kept = holder
-            .filter(|pool| choose(pool).is_none())
+            .filter(|pool| choose(pool).is_none() || is_claimed && pool.is_dra)
             .and_then(|pool| Some((pool, pool.select(device, Standing::Held)?)));
-        plan.kept.extend(kept.map(|_| device.id.clone()));
+        // The end of a claim needs no polling: it comes as a call.
+        plan.kept.extend(kept.filter(|_| !is_claimed).map(|_| device.id.clone()));
         let choice = kept.or_else(|| config.pools.iter().find_map(choose));
         let Some((pool, selector)) = choice else { continue };
 
         let listed = assignment.filter(|assignment| assignment.listed);
         let reason = match listed {
             _ if is_changing => Some(WaitReason::Changing),
-            Some(assignment) if assignment.pool.resource == pool.resource => None,
+            Some(Assignment { pool: last, .. })
+                if last.resource == pool.resource && last.is_dra == pool.is_dra =>
+            {
+                None
+            }
             Some(_) => Some(WaitReason::Withdrawing),
             None => wait_reason(pool, device, holders, &former),
         };
@@ -157,7 +168,17 @@ fn wait_reason(
     former: &[String],
 ) -> Option<WaitReason> {
     let holding = holders.of(&device.id);
-    if let Some(other) = holding.iter().find(|&resource| *resource != pool.resource) {
+    let is_foreign = |resource: &&String| **resource != pool.resource;
+    let other = holding.iter().find(is_foreign);
+    if let Some(hold) = holders.claims.get(&device.id).filter(|_| !pool.is_dra || other.is_some()) {
+        return Some(WaitReason::Claimed(hold.claim.clone()));
+    }
+    let offer = holders.offers.get(&device.id);
+    if let Some(former) = offer.filter(|resource| !pool.is_dra || is_foreign(resource)) {
+        return Some(WaitReason::Offered(former.clone()));
+    }
+    let is_the_kubelets = pool.is_dra && holders.by_kubelet.contains(&device.id);
+    if let Some(other) = other.or(holding.first().filter(|_| is_the_kubelets)) {
         let held = if holders.checkpoint_only {
             WaitReason::RecordedThrough
         } else {
@@ -165,7 +186,9 @@ fn wait_reason(
         };
         return Some(held(other.clone()));
     }
-    if !holding.is_empty() || former.contains(&pool.resource) {
+    // A former pool of the same name may have been the kubelet's.
+    let is_back = former.contains(&pool.resource) && (!pool.is_dra || offer.is_some());
+    if !holding.is_empty() || is_back {
         return None;
     }
     let moves = !former.is_empty();
@@ -225,21 +248,23 @@ impl Plan {
         withdrawn.chain(self.waiting.keys()).chain(&self.kept).chain(&self.changing)
     }
 
-    /// The devices that the kubelet is told of.
+    /// The devices that their allocators are told of.
     pub(crate) fn listed(&self) -> impl Iterator<Item = &Assignment> {
         self.assignments.values().filter(|assignment| assignment.listed)
     }
 
-    /// By resource, the list of each pool that must be served.
+    /// By resource, the list of each pool that must be served to the kubelet.
     pub(crate) fn listings(&self) -> BTreeMap<&str, Listing> {
         let mut listings = BTreeMap::<&str, Listing>::new();
-        for assignment in self.listed() {
+        for assignment in self.listed().filter(|assignment| !assignment.pool.is_dra) {
             let listing = listings.entry(&assignment.pool.resource).or_default();
             listing.insert(assignment.device.id.clone(), assignment.clone());
         }
         // A pool whose devices all wait is served too: only a list makes the kubelet save its state.
         for (pool, reason) in self.waiting.values() {
-            if *reason != WaitReason::Withdrawing {
+            let awaits_kubelet =
+                matches!(reason, WaitReason::HeldThrough(_) | WaitReason::RecordedThrough(_));
+            if awaits_kubelet || !pool.is_dra && *reason != WaitReason::Withdrawing {
                 listings.entry(&pool.resource).or_default();
             }
         }
@@ -315,6 +340,10 @@ impl fmt::Display for WaitReason {
                 "a pod holds it through {resource}, or a deleted one did; \
                  mount the kubelet's pod-resources folder, since its checkpoint cannot tell"
             ),
+            Self::Claimed(claim) => write!(f, "the claim {claim} holds it"),
+            Self::Offered(resource) => {
+                write!(f, "the scheduler may have given it to a claim of {resource}")
+            }
             Self::InUse(usage) => usage.fmt(f),
             Self::HoldersUnknown(cause) => write!(f, "a pod may hold it: {cause}"),
         }

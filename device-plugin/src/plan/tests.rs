@@ -264,3 +264,36 @@ fn under_any_churn_no_held_vf_is_offered_twice_and_every_free_one_arrives() {
     outcome.unwrap();
     assert!(moves.get() > 1000, "the scripts moved too few VFs to show anything");
 }
+
+#[test]
+fn a_device_changes_its_allocator_only_once_the_former_cannot_have_given_it() {
+    let by = |allocator| json!({"a": {"selectors": {}, "allocator": allocator}});
+    let mut planner = Planner::new(&Card::with_vfs(1), by("devicePlugin"));
+    assert_eq!(planner.step(), "is in x/a");
+    planner.holders.add(VF0, "x/a");
+    planner.configure(by("dra"));
+    assert_eq!(planner.step(), "waits to join x/a: it is leaving its former pool");
+    assert_eq!(planner.step(), "waits to join x/a: a pod holds it through x/a");
+    planner.holders = Holders::new(Certainty::Unknown("no checkpoint".into()), false);
+    assert_eq!(planner.step(), "waits to join x/a: a pod may hold it: no checkpoint");
+    planner.holders = Holders::default();
+    assert_eq!(planner.step(), "is in x/a");
+    assert!(planner.plan.listings().is_empty());
+
+    planner.holders.add_claim(
+        VF0,
+        "x/a",
+        ClaimHold { claim: "ns/c".into(), is_from_earlier_boot: false },
+    );
+    planner.configure(by("devicePlugin"));
+    planner.step();
+    assert_eq!(planner.step(), "waits to join x/a: the claim ns/c holds it");
+    planner.holders = Holders::default();
+    planner.holders.offers.insert(VF0.into(), "x/a".into());
+    assert_eq!(
+        planner.step(),
+        "waits to join x/a: the scheduler may have given it to a claim of x/a"
+    );
+    planner.holders.offers.clear();
+    assert_eq!(planner.step(), "is in x/a");
+}

@@ -13,7 +13,7 @@ pub(crate) struct Change {
     pub(crate) add: Vec<Selection>,
     /// The interfaces of the delegates that have no entry.
     pub(crate) remove: Vec<IfName>,
-    /// Those of the delegates whose entry now asks for another MAC or other addresses.
+    /// Those of the delegates whose entry now asks for another MAC, address or device.
     pub(crate) edited: Vec<IfName>,
 }
 
@@ -26,19 +26,27 @@ impl Change {
         is_link: impl Fn(&IfName) -> bool,
     ) -> Self {
         let mut change = Self::default();
-        let is_selectable = |it: &&Delegate| !it.configured && it.name.contains('/');
+        let is_selectable =
+            |it: &&Delegate| !it.marks.configured && (it.name.contains('/') || it.marks.adopted);
         let mut unclaimed: Vec<_> = delegates.iter().skip(1).filter(is_selectable).collect();
-        // Entries that name their interface choose first.
-        let mut order: Vec<_> = selections.iter().enumerate().collect();
-        order.sort_by_key(|(_, selection)| selection.interface.is_none());
+        // Entries that name their interface choose first, and then those that have an exact match.
+        let misfit = |delegate: &Delegate, selection: &Selection| {
+            let is_given = is_named_elsewhere(inputs, delegates, delegate);
+            (selection.interface.is_none(), is_given, was_edited(delegate, selection))
+        };
+        let mut pairs = Vec::new();
+        for (index, selection) in selections.iter().enumerate() {
+            let fitting = unclaimed.iter().copied().filter(|it| stands_for(it, selection));
+            pairs.extend(fitting.map(|delegate| (misfit(delegate, selection), index, delegate)));
+        }
+        pairs.sort_by_key(|&(misfit, ..)| misfit);
         let mut is_new = vec![true; selections.len()];
-        for (index, selection) in order {
-            if let Some(found) = unclaimed.iter().position(|it| stands_for(it, selection)) {
-                let delegate = unclaimed.remove(found);
+        for ((.., is_edited), index, delegate) in pairs {
+            let place = unclaimed.iter().position(|it| it.ifname == delegate.ifname);
+            if let Some(place) = place.filter(|_| is_new[index]) {
+                unclaimed.remove(place);
                 is_new[index] = false;
-                change
-                    .edited
-                    .extend(was_edited(delegate, selection).then(|| delegate.ifname.clone()));
+                change.edited.extend(is_edited.then(|| delegate.ifname.clone()));
             }
         }
         unclaimed.retain(|delegate| !is_named_elsewhere(inputs, delegates, delegate));
@@ -61,7 +69,7 @@ impl Change {
 pub(crate) fn is_removable(inputs: Inputs<'_>, all: &[Delegate], delegate: &Delegate) -> bool {
     let inline = inputs.config.delegates.iter().filter_map(|config| config["name"].as_str());
     all.first() != Some(delegate)
-        && !delegate.configured
+        && !delegate.marks.configured
         && !is_named_elsewhere(inputs, all, delegate)
         && !{ inline }.any(|name| name == delegate.name)
 }
@@ -82,18 +90,21 @@ fn is_named_elsewhere(inputs: Inputs<'_>, all: &[Delegate], delegate: &Delegate)
 
 fn stands_for(delegate: &Delegate, selection: &Selection) -> bool {
     let number = delegate.ifname.as_str().strip_prefix("net");
-    delegate.name == selection.to_string()
+    delegate.is_of(selection)
         && match &selection.interface {
             Some(name) => *name == delegate.ifname,
             None => number.is_some_and(|number| number.parse::<usize>().is_ok()),
         }
 }
 
-/// The capabilities have these two under the annotation's own keys.
+/// The capabilities have these under the annotation's own keys.
 fn was_edited(delegate: &Delegate, now: &Selection) -> bool {
     let recorded = delegate.capabilities.clone().map(Into::into);
     let then = recorded.and_then(|it| ferrule_json::from_value::<Selection>(&it).ok());
-    then.is_some_and(|then| then.mac != now.mac || then.ips() != now.ips())
+    then.is_some_and(|then| {
+        let is_other_device = now.device_id.is_some() && now.device_id != then.device_id;
+        then.mac != now.mac || then.ips() != now.ips() || is_other_device
+    })
 }
 
 #[cfg(test)]
@@ -116,10 +127,16 @@ mod tests {
         let delegate = |selection: Selection| {
             let network = Network::from_json(&json!({"type": "t"})).unwrap();
             let ifname = selection.interface.clone().unwrap();
-            Wanted { selection, ..Wanted::new(network) }.to_delegate(ifname)
+            let ips: Vec<_> = selection.ips().iter().map(ToString::to_string).collect();
+            let capabilities = json!({"ips": ips}).as_object().cloned();
+            Delegate {
+                capabilities,
+                ..Wanted { selection, ..Wanted::new(network) }.to_delegate(ifname)
+            }
         };
-        let attached = parse_networks(&format!("cluster@eth0,{attached}"), "ns").unwrap();
-        let delegates: Vec<_> = attached.into_iter().map(delegate).collect();
+        let attached = if attached.starts_with('{') { &format!("[{attached}]") } else { attached };
+        let attached = ["cluster@eth0", attached].map(|text| parse_networks(text, "ns").unwrap());
+        let delegates: Vec<_> = attached.into_iter().flatten().map(delegate).collect();
         let inputs = Inputs { request, config, path: &[], pod: None, api: None };
         let selections = parse_networks(annotation, "ns").unwrap();
         Change::between(inputs, &delegates, selections, |name| name.as_str() == "net3")
@@ -139,6 +156,12 @@ mod tests {
             ("a@x,a@net2", "a", "-x"),
             ("", "a,b@net1", "+a@net2 +b@net1"),
             ("given@net1,given@net2", "", "-net2"),
+            ("given@net1,given@net2", "given", ""),
+            (
+                r#"{"name": "a", "interface": "net1", "ips": ["192.0.2.1"]}, {"name": "a", "interface": "net2", "ips": ["192.0.2.2"]}"#,
+                r#"[{"name": "a", "ips": ["192.0.2.2"]}]"#,
+                "-net1",
+            ),
             ("a@net1", "cluster", "+cluster@net2 -net1"),
         ] {
             let Change { add, remove, .. } = change(attached, annotation);

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use ferrule_cni::{Code, Error};
 use ferrule_k8s::Pod;
-use ferrule_kubelet::{Checkpoint, Devices, KubeletDir, PodResources};
+use ferrule_kubelet::{Checkpoint, ClaimStore, Devices, KubeletDir, PodResources};
 
+use super::claims::Claims;
+use super::inputs::Inputs;
 use super::wanted::Wanted;
 use crate::delegate::Device;
 use crate::error::{Result, invalid};
@@ -19,20 +21,29 @@ const KUBELET_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) async fn assign(
     all: &[Wanted],
     in_use: &[&Device],
-    pod: Option<&Pod>,
-    kubelet: &KubeletDir,
+    inputs: Inputs<'_>,
     events: &mut Events,
 ) -> Result<Vec<Option<Device>>> {
     let needs_device =
         |wanted: &Wanted| wanted.resource.is_some() || wanted.selection.device_id.is_some();
-    let Some(pod) = pod.filter(|_| all.iter().any(needs_device)) else {
+    let Some(pod) = inputs.pod.filter(|_| all.iter().any(needs_device)) else {
         return Ok(vec![None; all.len()]);
     };
+    let kubelet = &inputs.config.kubelet_dir();
     let mut held = held_by(pod, kubelet).await?;
+    let claims = Claims::of(inputs)?;
+    add(&mut held, claims.devices());
+    if let Some(api) = inputs.api.filter(|_| share(all, &held, in_use, &[]).is_err()) {
+        add(&mut held, claims.foreign_devices(pod, api).await?);
+    }
     let mut markers = Vec::new();
     for resource in all.iter().filter_map(|wanted| wanted.resource.as_ref()) {
         if held.get(resource).is_none_or(Vec::is_empty) && !markers.contains(resource) {
-            match unreported(pod, resource, kubelet)? {
+            let ids = unreported(pod, resource, kubelet)?;
+            if ids.as_ref().is_none_or(Vec::is_empty) {
+                check_not_dra(resource, kubelet)?;
+            }
+            match ids {
                 Some(ids) => drop(held.insert(resource.clone(), ids)),
                 None => markers.push(resource.clone()),
             }
@@ -49,6 +60,26 @@ pub(super) async fn assign(
         }
     }
     Ok(devices)
+}
+
+fn add(held: &mut Devices, devices: impl IntoIterator<Item = Device>) {
+    for Device { id, resource } in devices {
+        let ids = held.entry(resource).or_default();
+        if let Err(place) = ids.binary_search(&id) {
+            ids.insert(place, id);
+        }
+    }
+}
+
+/// The kubelet knows nothing of such a pool, which would make it look like a mere marker.
+fn check_not_dra(resource: &str, kubelet: &KubeletDir) -> Result<()> {
+    let offers = ClaimStore::new(kubelet).offers().unwrap_or_default();
+    if offers.values().any(|offer| offer.published && offer.resource == resource) {
+        return Err(invalid(format_args!(
+            "the pod has no device of {resource}, which this node serves by DRA; give the pod a claim for one"
+        )));
+    }
+    Ok(())
 }
 
 /// The pod's devices of a resource that the kubelet reported none of. None if no device plugin

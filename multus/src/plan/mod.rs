@@ -2,6 +2,7 @@
 //! Nothing here changes the node.
 
 mod change;
+mod claims;
 mod definitions;
 mod devices;
 mod dialect2018;

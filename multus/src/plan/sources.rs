@@ -6,6 +6,7 @@ use ferrule_cni::Error;
 use ferrule_k8s::Pod;
 use futures_util::future::try_join_all;
 
+use super::claims::Claims;
 use super::definitions::{self, missing};
 use super::inputs::Inputs;
 use super::wanted::Wanted;
@@ -14,7 +15,7 @@ use crate::error::{Result, invalid};
 use crate::events::Events;
 use crate::selection::{self, DEFAULT_NETWORK_ANNOTATION, NETWORKS_ANNOTATION, Selection};
 
-/// The cluster network, the default networks, the annotation's and the auxiliary chain.
+/// The cluster network, the default networks, the annotation's, the claims' and the auxiliary chain.
 pub(super) async fn for_pod(inputs: Inputs<'_>, events: &mut Events) -> Result<Vec<Wanted>> {
     let home = inputs.config.multus_namespace();
     let replacement = selected(inputs, DEFAULT_NETWORK_ANNOTATION, home, events)?;
@@ -26,14 +27,26 @@ pub(super) async fn for_pod(inputs: Inputs<'_>, events: &mut Events) -> Result<V
     let home = inputs.pod.map_or("", Pod::namespace);
     let further = selected(inputs, NETWORKS_ANNOTATION, home, events)?;
 
+    let (claimed, resources): (Vec<_>, Vec<_>) =
+        Claims::of(inputs)?.selections(&further)?.into_iter().unzip();
+    for selection in &claimed {
+        inputs
+            .check_isolation(&selection.namespace)
+            .map_err(|error| error.context("a claim's netAttachDefName"))?;
+    }
+
     // The reads go out together, so that a pod's few cost one round trip.
-    let selections: Vec<_> = replacement.iter().chain(&further).collect();
+    let selections: Vec<_> = replacement.iter().chain(&further).chain(&claimed).collect();
     let (mut all, definitions) =
         tokio::try_join!(configured(inputs), definitions::read_all(inputs, &selections))?;
     all.iter_mut().for_each(|wanted| wanted.configured = true);
     for (index, (selection, definition)) in selections.into_iter().zip(definitions).enumerate() {
         let wanted = definitions::require(inputs, selection, definition, events).await?;
         if index < replacement.len() { all[0] = wanted } else { all.push(wanted) }
+    }
+    for (wanted, resource) in all.iter_mut().rev().zip(resources.into_iter().rev()) {
+        wanted.resource.get_or_insert(resource);
+        wanted.configured = true;
     }
     all.extend(auxiliary_chain(inputs)?);
     Ok(all)

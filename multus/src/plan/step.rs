@@ -13,7 +13,7 @@ use super::devices;
 use super::inputs::Inputs;
 use super::wanted::Wanted;
 use crate::config::Config;
-use crate::delegate::{DEVICE_INFO_FILE, Delegate, Device};
+use crate::delegate::{DEVICE_INFO_FILE, Delegate, Device, Marks};
 use crate::error::Result;
 use crate::events::Events;
 use crate::selection::{Bandwidth, PortMapping, Selection};
@@ -47,8 +47,7 @@ pub(super) async fn make_all(
 ) -> Result<Vec<Step>> {
     all.iter().try_for_each(|wanted| wanted.check_runnable(inputs.path))?;
     let in_use: Vec<_> = earlier.iter().filter_map(|delegate| delegate.device.as_ref()).collect();
-    let kubelet = inputs.config.kubelet_dir();
-    let devices = devices::assign(&all, &in_use, inputs.pod, &kubelet, events).await?;
+    let devices = devices::assign(&all, &in_use, inputs, events).await?;
 
     let mut steps = Vec::new();
     for ((wanted, ifname), device) in all.into_iter().zip(ifnames).zip(devices) {
@@ -85,8 +84,9 @@ impl Step {
             }
         }
         let configured = wanted.configured && !slot.is_primary && !wanted.selection.name.is_empty();
+        let marks = Marks { configured, ..Marks::default() };
         let capabilities = Some(capabilities);
-        let delegate = Delegate { device: slot.device, capabilities, configured, ..delegate };
+        let delegate = Delegate { device: slot.device, capabilities, marks, ..delegate };
         Self { delegate, selection: wanted.selection, device_info, auxiliary: wanted.auxiliary }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Wanted {
     pub(super) resource: Option<String>,
     /// An auxiliary chain adjusts the sandbox and is no attachment of its own.
     pub(super) auxiliary: bool,
-    /// It comes from the config, and not from the pod's annotation.
+    /// It comes from the config or a claim, and not from the pod's annotation.
     pub(super) configured: bool,
 }
 
@@ -55,7 +55,7 @@ impl Wanted {
             capabilities: None,
             failed_undos: None,
             add_failed: false,
-            configured: false,
+            marks: Default::default(),
         }
     }
 

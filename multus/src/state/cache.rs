@@ -100,7 +100,7 @@ impl Results {
                 capabilities: None,
                 failed_undos: None,
                 add_failed: false,
-                configured: false,
+                marks: Default::default(),
             };
             // Or undoing it would not remove the file, and it would be found for ever.
             (self.path(container, &delegate) == *path).then_some(delegate)
@@ -111,7 +111,8 @@ impl Results {
     /// Go's daemon does not change a record when it plugs a network, but it caches the result.
     pub(super) fn with_plugged(&self, mut record: Record, paths: Vec<PathBuf>) -> Record {
         let container = &record.container_id;
-        for cached in self.rebuild(container, paths).delegates {
+        for mut cached in self.rebuild(container, paths).delegates {
+            cached.marks.adopted = true;
             match record.delegates.iter_mut().find(|known| known.ifname == cached.ifname) {
                 None => record.delegates.push(cached),
                 // That one was unplugged, and this one has taken its interface.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::disk::{decode_config, encode_config, parse};
 use super::record::{Record, Sandbox};
-use crate::delegate::{Delegate, Device, ifname_at};
+use crate::delegate::{Delegate, Device, Marks, ifname_at};
 
 /// The file is a list with one of these for each delegate.
 #[derive(Deserialize)]
@@ -41,8 +41,12 @@ struct Extension {
     failed_undos: Option<u8>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     add_failed: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    configured: bool,
+    #[serde(skip_serializing_if = "is_unmarked")]
+    marks: Marks,
+}
+
+fn is_unmarked(marks: &Marks) -> bool {
+    *marks == Marks::default()
 }
 
 impl Record {
@@ -67,7 +71,7 @@ impl Record {
                 capabilities: element.ferrule.capabilities,
                 failed_undos: element.ferrule.failed_undos,
                 add_failed: element.ferrule.add_failed,
-                configured: element.ferrule.configured,
+                marks: element.ferrule.marks,
             });
         }
         Some(Self::new(container, sandbox, delegates))
@@ -76,7 +80,7 @@ impl Record {
 
 fn encode_element(delegate: &Delegate, sandbox: Option<Sandbox>) -> Value {
     let Delegate { name, ifname, device, network, capabilities, .. } = delegate;
-    let Delegate { failed_undos, add_failed, configured, .. } = *delegate;
+    let Delegate { failed_undos, add_failed, marks, .. } = *delegate;
     let (version, config_name) = (network.version, &network.name);
     let mut element = if network.is_list() {
         let plugins: Vec<_> = network.types().map(|plugin| json!({"type": plugin})).collect();
@@ -103,6 +107,6 @@ fn encode_element(delegate: &Delegate, sandbox: Option<Sandbox>) -> Value {
     element["Bytes"] = json!(encode_config(network));
     let capabilities = capabilities.clone();
     element["ferrule"] =
-        json!(Extension { sandbox, capabilities, failed_undos, add_failed, configured });
+        json!(Extension { sandbox, capabilities, failed_undos, add_failed, marks });
     element
 }

@@ -53,16 +53,20 @@ impl Store {
 
     /// Every sandbox that has something to undo, whether we or upstream attached it.
     pub fn records(&self) -> Result<Vec<Record>> {
+        self.each_record()?.collect()
+    }
+
+    /// The same, one at a time. A tenant's record may take megabytes.
+    pub(crate) fn each_record(&self) -> Result<impl Iterator<Item = Result<Record>>> {
         let mut containers: BTreeSet<ContainerId> =
             file_names(&self.dir)?.filter_map(|name| name.parse().ok()).collect();
         containers.retain(|container| could_be_record(&self.record_path(container)));
         let cached = self.results.by_container()?;
         containers.extend(cached.keys().cloned());
-        let load = |container| {
-            let cached = || Ok(cached.get(container).cloned().unwrap_or_default());
-            self.load_with(container, &usual_ifname(), cached).transpose()
-        };
-        containers.iter().filter_map(load).collect()
+        Ok(containers.into_iter().filter_map(move |container| {
+            let cached = || Ok(cached.get(&container).cloned().unwrap_or_default());
+            self.load_with(&container, &usual_ifname(), cached).transpose()
+        }))
     }
 
     /// [The record's evidence](Record::evidence), and whether the runtime has sent DEL for it.

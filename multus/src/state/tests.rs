@@ -27,7 +27,7 @@ fn sample(plugins: &Path) -> Record {
         capabilities: Some(Default::default()),
         failed_undos: None,
         add_failed: false,
-        configured: false,
+        marks: Default::default(),
     };
     let second = Delegate {
         device: Some(Device { id: "0000:03:02.0".into(), resource: "a/b".into() }),

@@ -49,22 +49,28 @@ impl Delegation {
         attachment: &Attachment,
     ) -> Result<AddResult> {
         let mut sandbox = hold(context, attachment).await?.ok_or_else(unknown)?;
-        if let Some(earlier) = find(&sandbox.record, &network, attachment) {
+        let pod = Pod::of_sandbox(&context.config, &context.request.args).await?;
+        let entry = entry_for(pod.as_ref(), attachment);
+        if let Some(earlier) = find(&sandbox.record, &network, entry.as_ref(), attachment) {
             // The controller asks again if it could not write the status.
             match context.store.result(&attachment.container_id, earlier) {
-                Some(result) => return Ok(result),
-                None if is_removable(context.inputs(None), &sandbox.record.delegates, earlier) => {
+                Some(result) if earlier.is_attached() => return Ok(result),
+                _ if is_removable(
+                    context.inputs(pod.as_ref()),
+                    &sandbox.record.delegates,
+                    earlier,
+                ) =>
+                {
                     sandbox.unplug(std::slice::from_ref(&attachment.ifname)).await?
                 }
-                None => {}
+                _ => {}
             }
         }
-        let pod = Pod::of_sandbox(&context.config, &context.request.args).await?;
         let mut events = Events::default();
         let plug = async {
             let inputs = context.inputs(pod.as_ref());
             let steps =
-                self.plan(inputs, &sandbox.record, network, attachment, &mut events).await?;
+                self.plan(inputs, &sandbox.record, network, entry, attachment, &mut events).await?;
             let mut results = sandbox.plug(&steps, &mut events).await?;
             announce(&steps, &results, &mut events);
             Ok(results.swap_remove(0))
@@ -81,14 +87,11 @@ impl Delegation {
         inputs: Inputs<'_>,
         record: &Record,
         network: Network,
+        entry: Option<Selection>,
         Attachment { ifname, .. }: &Attachment,
         events: &mut Events,
     ) -> Result<Vec<Step>> {
-        let listed = inputs.pod.and_then(|pod| {
-            let all = parse_networks(pod.annotation(NETWORKS_ANNOTATION)?, pod.namespace()).ok()?;
-            all.into_iter().find(|entry| entry.interface.as_ref() == Some(ifname))
-        });
-        let Some(entry) = listed else {
+        let Some(entry) = entry else {
             let mut requests = self.requests()?;
             requests.interface = Some(ifname.clone());
             return plug::given(inputs, record, network, requests, events).await;
@@ -135,7 +138,7 @@ impl Plugin for Delegation {
         let check = async |context: &Context<'_>, network| {
             let sandbox = hold(context, attachment).await?.ok_or_else(unknown)?;
             let missing = || Error::new(Code::UNKNOWN_CONTAINER, "the pod has no such network");
-            let delegate = find(&sandbox.record, &network, attachment).ok_or_else(missing)?;
+            let delegate = find(&sandbox.record, &network, None, attachment).ok_or_else(missing)?;
             sandbox.runner.check(&sandbox.record, delegate).await
         };
         self.serve(Verb::Check, request, check).await
@@ -157,22 +160,41 @@ async fn unplug(context: &Context<'_>, network: &Network, attachment: &Attachmen
     let Some(mut sandbox) = hold(context, attachment).await? else {
         return Ok(());
     };
-    let Some(delegate) = find(&sandbox.record, network, attachment) else { return Ok(()) };
+    let pod = Pod::of_sandbox(&context.config, &context.request.args).await?;
+    let delegate = match entry_for(pod.as_ref(), attachment) {
+        // Its definition may have changed since.
+        None => sandbox.record.delegates.iter().find(|it| it.ifname == attachment.ifname),
+        // The controller takes back its own ADD, even one that found the interface taken.
+        Some(entry) => find(&sandbox.record, network, Some(&entry), attachment),
+    };
+    let Some(delegate) = delegate else { return Ok(()) };
     // The controller would remove whatever the annotation does not name.
-    if !is_removable(context.inputs(None), &sandbox.record.delegates, delegate) {
-        return Err(invalid(format_args!("{delegate} comes from multus's config, and stays")));
+    if !is_removable(context.inputs(pod.as_ref()), &sandbox.record.delegates, delegate) {
+        return Err(invalid(format_args!(
+            "{delegate} comes from multus's config or a claim, and stays"
+        )));
     }
     sandbox.unplug(std::slice::from_ref(&attachment.ifname)).await
 }
 
-/// The name must fit too: after an ADD that found its interface taken, the controller sends DEL.
+/// The entry of the pod's annotation that names the interface.
+fn entry_for(pod: Option<&Pod>, Attachment { ifname, .. }: &Attachment) -> Option<Selection> {
+    let pod = &pod?.object;
+    let all = parse_networks(pod.annotation(NETWORKS_ANNOTATION)?, pod.namespace()).ok()?;
+    all.into_iter().find(|entry| entry.interface.as_ref() == Some(ifname))
+}
+
+/// The delegate on the interface, if it is of this network. Many definitions share a config's name.
 fn find<'a>(
     record: &'a Record,
     network: &Network,
+    entry: Option<&Selection>,
     attachment: &Attachment,
 ) -> Option<&'a Delegate> {
-    let fits = |it: &&Delegate| it.ifname == attachment.ifname && it.network.name == network.name;
-    record.delegates.iter().find(fits)
+    let delegate = record.delegates.iter().find(|it| it.ifname == attachment.ifname)?;
+    let fits =
+        delegate.network.name == network.name && entry.is_none_or(|entry| delegate.is_of(entry));
+    fits.then_some(delegate)
 }
 
 async fn hold<'a>(

@@ -6,12 +6,13 @@
 use std::fs::File;
 use std::path::Path;
 
+use ferrule_cni::liveness::Namespace;
 use ferrule_cni::{AddResult, Code, ContainerId, Error, IfName, Turn};
 use ferrule_link::{Netlink, Netns};
 
 use super::context::Context;
 use crate::attach::Runner;
-use crate::error::{Result, bad_netns};
+use crate::error::{Result, bad_netns, invalid};
 use crate::events::Events;
 use crate::plan::Step;
 use crate::release;
@@ -27,8 +28,8 @@ pub(super) struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    /// None if the sandbox has ended, or if multus has not attached it. `netns` is for the records of
-    /// Go's multus, of which older ones lack it.
+    /// None if the sandbox has ended, or if multus has not attached it. `netns` is the caller's word,
+    /// for a record of Go's that does not tell.
     pub(super) async fn hold(
         context: &'a Context<'_>,
         container: &ContainerId,
@@ -36,21 +37,29 @@ impl<'a> Running<'a> {
     ) -> Result<Option<Self>> {
         let Context { store, request, .. } = context;
         let _locks = (store.turn(container, LOCK_TIMEOUT).await?, store.lock_for_add().await?);
-        let Some(mut record) = store.reload(container)? else { return Ok(None) };
-        record.sandbox.netns = record.sandbox.netns.or(netns.map(Into::into));
-        let Some(netns) = record.live_netns().filter(|_| !store.ended.has(container)) else {
-            return Ok(None);
-        };
+        let record = store.reload(container)?.filter(|_| !store.ended.has(container));
+        let Some(record) = record else { return Ok(None) };
         if record.damaged {
             return Err(Error::new(Code::IO, "the sandbox's record is damaged; recreate the pod"));
         }
+        let netns = match (record.evidence().namespace, record.live_netns().or(netns)) {
+            (Namespace::Gone, _) => return Ok(None),
+            (Namespace::Unknown, _) if record.sandbox.netns_inode.is_some() => return Ok(None),
+            (_, Some(netns)) => netns.to_owned(),
+            (_, None) => {
+                return Err(invalid(
+                    "Go's multus did not record the pod's network namespace; recreate the pod",
+                ));
+            }
+        };
         // Isolation is judged by the pod that the caller names.
         if !record.is_of_pod(&request.args) {
             let message = format_args!("sandbox {container} is another pod's");
             return Err(Error::new(Code::UNKNOWN_CONTAINER, message));
         }
-        let links = Netns::open(netns).and_then(|it| Netlink::open_in(&it)).map_err(bad_netns)?;
-        Ok(Some(Self { runner: context.runner_of(&record), record, links, _locks }))
+        let links = Netns::open(&netns).and_then(|it| Netlink::open_in(&it)).map_err(bad_netns)?;
+        let runner = Runner { netns: Some(netns), ..context.runner_of(&record) };
+        Ok(Some(Self { runner, record, links, _locks }))
     }
 
     /// Attaches all of these, or none.

@@ -1,6 +1,7 @@
 //! The real binary, with scripts for delegates and a scripted API server. Namespaces take root.
 
 mod api;
+mod claims;
 mod devices;
 mod files;
 mod limits;

@@ -96,6 +96,9 @@ fn go_thick() -> Value {
     spec["initContainers"][0]["command"] =
         json!(["cp", "-f", format!("{PROGRAMS}/multus-shim"), "/host/opt/cni/bin"]);
     spec["containers"][0]["resources"] = Value::Null;
+    // The image has no /etc/passwd.
+    let user = [json!({"name": "USER", "value": "root"}), json!({"name": "HOME", "value": "/"})];
+    spec["containers"][0]["env"].as_array_mut().unwrap().extend(user);
     for key in ["initContainers", "containers"] {
         spec[key][0]["image"] = json!(IMAGE);
         spec[key][0]["volumeMounts"]

@@ -105,6 +105,15 @@ fn the_socket_serves_a_shim_and_a_hot_plug_controller() {
     }
     assert_eq!(rig.trace(), "ADD data2, ADD data4, CHECK data4, DEL data4");
 
+    // Two definitions may share a config's name, and one may change its own.
+    lab.apply(&[nad("twin", None, &config("own"))]);
+    edit(&lab, "web", "twin@data2, own@data5");
+    refused("ADD data2", "own", "has that interface");
+    assert_eq!([delegate("DEL data2", "own").0, delegate("ADD data5", "own").0], [200; 2]);
+    edit(&lab, "web", "");
+    assert_eq!(delegate("DEL data5", "renamed").0, 200);
+    assert_eq!(rig.trace(), "ADD data5, DEL data5");
+
     // CRI-O sends DEL with the config that it cached.
     by_itself.ok("DEL", "web");
     assert_eq!(rig.trace(), "DEL data2, DEL net1, DEL eth0");

@@ -92,7 +92,14 @@ fn an_edit_changes_all_that_it_asks_or_nothing() {
     edit(&lab, "web", "b@slow3");
     told("FailedRemovingInterface", "busy");
     has("eth0 net1 net2 slow3");
+    // It may be half gone, so to want it again is to get it anew.
+    edit(&lab, "web", "b@slow3, vf");
     rig.sh("rm on.DEL.net2");
+    rig.host.until(&format!(
+        "tail -2 {}/calls | jq -r '.verb + .ifname' | xargs | grep -x 'DELnet2 ADDnet2'",
+        rig.dir
+    ));
+    edit(&lab, "web", "b@slow3");
     has("eth0 net1 slow3");
 
     rig.calls();

@@ -1,5 +1,6 @@
 //! `sriovdp` on the emulated cards, under a real kubelet and containerd.
 
+mod claims;
 mod containers;
 mod following;
 mod matrix;

@@ -12,6 +12,9 @@ kubectl delete configmaps "${now[@]}" \
 kubectl delete serviceaccounts --field-selector metadata.name!=default "${now[@]}"
 kubectl delete clusterroles,clusterrolebindings --selector '!kubernetes.io/bootstrapping'
 kubectl delete flowschemas,prioritylevelconfigurations --selector app.kubernetes.io/part-of=ferrule
+# Kubernetes 1.29 has none of these. A claim goes once the control plane has seen its pods go.
+kinds=$(kubectl api-resources --api-group resource.k8s.io --output name | paste -sd,)
+[ -z "$kinds" ] || kubectl delete "$kinds" --all "${now[@]}"
 kubectl get nodes --output name | xargs --no-run-if-empty kubectl uncordon
 # Kubernetes 1.29 has none of these.
 policies=$(kubectl api-resources --api-group admissionregistration.k8s.io --output name | sed -n /admissionpolic/p | paste -sd,)

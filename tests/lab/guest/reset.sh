@@ -14,7 +14,7 @@ for link in /sys/devices/virtual/net/*; do
 done
 
 rm -rf /tmp/* /var/lib/cni /etc/pcidp /etc/cni/multus /etc/cni/net.d/* /opt/cni/bin /run/cni /run/cdi/* \
-    /run/k8s.cni.cncf.io /etc/ferrule /var/lib/ferrule /run/ferrule /run/systemd/network/* /var/lib/kubelet/plugins_registry/*
+    /run/k8s.cni.cncf.io /etc/ferrule /var/lib/ferrule /run/ferrule /run/systemd/network/* /var/lib/kubelet/plugins{,_registry}/*
 mkdir -p /opt/cni /etc/cni/net.d /run/cdi
 cp -al /usr/lib/cni /opt/cni/bin
 cp /lab/guest/10-flannel.conflist /etc/cni/net.d/

@@ -13,6 +13,7 @@ use crate::supervisor::{self, Lifetime};
 use crate::{failure, layout};
 
 const PROGRAMS: [&str; 5] = ["ferrule", "hwtests", "multus", "sriov", "sriovdp"];
+const GATED: &str = "kube-apiserver kube-scheduler kube-controller-manager";
 
 /// The lab, held by one test. Machines boot when first needed and stay up for later tests.
 pub struct Lab {
@@ -126,8 +127,28 @@ impl Lab {
 
     /// Kills the API server, and returns when a new one answers.
     pub fn restart_api_server(&self) {
-        self.control.sh("pid=$(</run/lab/kube-apiserver.pid); kill -KILL $pid; while kill -0 $pid; do sleep 0.05; done");
+        self.kill("kube-apiserver");
         self.start_control_plane();
+    }
+
+    /// Restarts the control plane and this test's kubelets with a feature gate on, for this test alone.
+    pub fn enable_gate(&self, name: &str) {
+        fs::write(gate_mark(), name).expect("the lab's folder is writable");
+        self.kill(GATED);
+        self.start_control_plane();
+        self.on_each_node(|node| {
+            node.discard_after_test();
+            node.sh(&format!(
+                "sed -i 's/^ExecStart=.*/& --feature-gates={name}=true/' /etc/systemd/system/kubelet.service
+                 systemctl daemon-reload; systemctl restart kubelet"
+            ));
+        });
+    }
+
+    fn kill(&self, programs: &str) {
+        self.control.sh(&format!(
+            "for name in {programs}; do pid=$(</run/lab/$name.pid); kill -KILL $pid; while kill -0 $pid; do sleep 0.05; done; done"
+        ));
     }
 
     /// Gives the cluster the chart's CRDs and rights for whereabouts, and returns a kubeconfig that has those rights.
@@ -168,6 +189,9 @@ impl Lab {
         control.sh(r#"cd "$LAB_RUN/share"; bash guest/end-work.sh; ip -all netns delete
                       find scratch -mindepth 1 -delete; rm -rf /run/k8s.cni.cncf.io /run/work
                       mkdir /run/work"#);
+        if fs::remove_file(gate_mark()).is_ok() {
+            self.kill(GATED);
+        }
         if cluster_mark().exists() {
             self.start_control_plane();
             control.sh(r#"bash "$LAB_SCRIPTS/clear.sh""#);
@@ -199,6 +223,11 @@ impl Drop for Lab {
 /// Present while the cluster may hold a test's objects.
 fn cluster_mark() -> PathBuf {
     layout::run().join("cluster.used")
+}
+
+/// Names a feature gate that the control plane has on.
+fn gate_mark() -> PathBuf {
+    layout::run().join("gate")
 }
 
 /// Waits until no one else holds the lab; the turn lasts while the file is open.

@@ -3,6 +3,7 @@
 mod ansible;
 mod bond;
 mod chart;
+mod dra;
 mod hot_plug;
 pub(crate) mod image_swap;
 mod manifests;

@@ -6,6 +6,7 @@ mod lease;
 mod multus;
 mod programs;
 mod scrape;
+mod slices;
 mod sriov;
 mod sriovdp;
 mod table;
@@ -37,6 +38,8 @@ pub(crate) enum Work {
     Whereabouts,
     /// Natively, on 256 modelled VFs
     Scrape,
+    /// Natively, on 1,024 modelled VFs, against the real API server
+    Slices,
     /// In a guest
     Sriov,
     /// In a guest
@@ -65,7 +68,12 @@ impl Work {
         let word = |path: &Path| quote(&path.to_string_lossy());
         let load = binaries().join("load");
         let (lab, host, command) = match self {
-            Self::Multus | Self::Doctor | Self::Lease | Self::Whereabouts | Self::Scrape => {
+            Self::Multus
+            | Self::Doctor
+            | Self::Lease
+            | Self::Whereabouts
+            | Self::Scrape
+            | Self::Slices => {
                 let lab = Lab::api();
                 lab.admit_multus();
                 matches!(self, Self::Whereabouts).then(|| lab.admit_whereabouts());
@@ -112,6 +120,7 @@ impl Work {
             Self::Doctor => doctor::measure(programs, &mut table),
             Self::Lease => lease::measure(programs, &mut table),
             Self::Scrape => scrape::measure(programs, &mut table),
+            Self::Slices => slices::measure(programs, &mut table),
             Self::Whereabouts => whereabouts::measure(programs, &mut table),
             Self::Sriov => sriov::measure(programs, &mut table),
             Self::Sriovdp => sriovdp::measure(programs, &mut table),

@@ -87,11 +87,17 @@ fn model() -> Result<()> {
     )?)
 }
 
-fn scrape() -> Result<Duration> {
-    let (start, mut reply) = (Instant::now(), String::new());
-    let mut stream = TcpStream::connect(ADDRESS)?;
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+/// The whole reply, head and body.
+pub(super) fn get(address: &str, path: &str) -> Result<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(address)?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut reply)?;
+    Ok(reply)
+}
+
+fn scrape() -> Result<Duration> {
+    let start = Instant::now();
+    let reply = get(ADDRESS, "/metrics")?;
     let time = start.elapsed();
     ensure!(reply.matches("\nsriov_vf_").count() == 256 * 8, "counters are missing");
     Ok(time)
