@@ -218,6 +218,7 @@ spec:
             timeoutSeconds: 5
           volumeMounts:
             - {name: pools, mountPath: /etc/pcidp, readOnly: true}
+            - {name: claims, mountPath: "/var/lib/kubelet/plugins/sriovnetwork.k8snetworkplumbingwg.io"}
             - {name: device-info, mountPath: "/var/run/k8s.cni.cncf.io/devinfo/dp"}
             - {name: device-plugins, mountPath: "/var/lib/kubelet/device-plugins"}
             - {name: plugins-registry, mountPath: "/var/lib/kubelet/plugins_registry"}
@@ -229,6 +230,8 @@ spec:
               # The API server treats a token of this lifetime as it does an automounted one.
               - serviceAccountToken: {path: token, expirationSeconds: 3607}
               - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+        - name: claims
+          hostPath: {path: "/var/lib/kubelet/plugins/sriovnetwork.k8snetworkplumbingwg.io", type: DirectoryOrCreate}
         - name: cni-bin
           hostPath: {path: "/opt/cni/bin", type: Directory}
         - name: cni-conf

@@ -251,9 +251,9 @@ impl<'a> Daemon<'a> {
             .check(self.log, offered.and(info).and(specs).and(told).and(self.node.save()));
     }
 
-    /// A node with no DRA pool has no driver, and so no connection to the API server.
+    /// A node with no device in a DRA pool has no driver, and so no connection to the API server.
     fn offer_to_claims(&mut self, devices: &[Arc<Device>], holders: &Holders) -> Result<()> {
-        if !Dra::is_needed(&self.served, holders) {
+        if !Dra::is_needed(&self.plan, holders) {
             self.dra = None;
             return Ok(());
         }

@@ -55,9 +55,10 @@ struct Consumer {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Allocation {
     devices: Devices,
+    node_selector: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -93,10 +94,20 @@ impl Claim {
         &self.status.allocation.devices.results
     }
 
-    /// The name of the first pod that it is reserved for.
-    pub fn pod(&self) -> Option<&str> {
-        let mut consumers = self.status.reserved_for.iter();
-        consumers.find(|it| it.resource == "pods").map(|it| it.name.as_str())
+    /// Whether it is the claim with this UID, and still has devices.
+    pub fn is_allocated_as(&self, uid: &str) -> bool {
+        self.uid() == uid && !self.devices().is_empty()
+    }
+
+    /// Whether some of its devices belong to one node, as those of a card do.
+    pub fn is_local(&self) -> bool {
+        self.status.allocation.node_selector["nodeSelectorTerms"][0]["matchFields"].is_array()
+    }
+
+    /// The names of the pods that it is reserved for.
+    pub fn pods(&self) -> impl Iterator<Item = &str> {
+        let consumers = self.status.reserved_for.iter();
+        consumers.filter(|it| it.resource == "pods").map(|it| it.name.as_str())
     }
 
     /// The parameters for one of its devices: the class's, and then its own, which are to win.

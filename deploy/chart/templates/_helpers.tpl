@@ -66,9 +66,31 @@ readinessProbe:
 {{- range .Values.policies }}{{ if .nodeSelector }}true{{ end }}{{ end }}
 {{- end }}
 
+{{- define "ferrule.draDriver" }}sriovnetwork.k8snetworkplumbingwg.io{{ end }}
+
 {{/* The driver's name, or empty if it is off. */}}
 {{- define "ferrule.dra" -}}
-{{- with .Values.dra }}{{ if .enabled }}sriovnetwork.k8snetworkplumbingwg.io{{ end }}{{ end }}
+{{- with .Values.dra }}{{ if .enabled }}{{ include "ferrule.draDriver" . }}{{ end }}{{ end }}
+{{- end }}
+
+{{/* In JSON, each DRA pool's resource by the name of its DeviceClass. */}}
+{{- define "ferrule.draClasses" -}}
+{{- $classes := dict }}
+{{- range concat (.Values.pools | default list) (.Values.policies | default list) }}
+{{- if eq (toString .allocator) "dra" }}
+{{- if not (include "ferrule.dra" $) }}
+{{- fail (printf "%s has allocator: dra, which needs dra.enabled=true" .resourceName) }}
+{{- end }}
+{{- $prefix := .resourcePrefix | default $.Values.devicePlugin.resourcePrefix }}
+{{- $resource := printf "%s/%s" $prefix .resourceName }}
+{{- $name := printf "%s.%s" (.resourceName | lower | replace "_" "-") $prefix }}
+{{- if ne $resource (dig $name $resource $classes) }}
+{{- fail (printf "%s and %s would both have the DeviceClass %s; rename one" $resource (get $classes $name) $name) }}
+{{- end }}
+{{- $_ := set $classes $name $resource }}
+{{- end }}
+{{- end }}
+{{- toJson $classes }}
 {{- end }}
 
 {{/* The namespace of its objects, or empty if it is off. */}}

@@ -17,8 +17,9 @@
 {{- if $whereabouts }}
 {{- $_ := set $installer "whereabouts-state" ($paths.whereaboutsState | default "/var/lib/cni/whereabouts") }}
 {{- end }}
-{{- $hasPools := or .Values.pools .Values.policies }}
 {{- $dra := include "ferrule.dra" . }}
+{{- /* Claims need their driver after the last pool has gone. */}}
+{{- $hasPools := or .Values.pools .Values.policies $dra }}
 {{- $metrics := .Values.metrics | default dict }}
 {{- $plugin := dict }}
 {{- if $hasPools }}
@@ -27,8 +28,9 @@
 {{- range list "plugins_registry" "pod-resources" }}
 {{- $_ := set $plugin (replace "_" "-" .) (printf "%s/%s" (clean $paths.kubelet) .) }}
 {{- end }}
+{{- /* Also with DRA off, or turning it off would give the kubelet the VFs that claims still hold. */}}
+{{- $_ := set $plugin "claims" (printf "%s/plugins/%s" (clean $paths.kubelet) (include "ferrule.draDriver" .)) }}
 {{- if $dra }}
-{{- $_ := set $plugin "claims" (printf "%s/plugins/%s" (clean $paths.kubelet) $dra) }}
 {{- $_ := set $plugin "credential" (printf "%s/multus.d" (clean $paths.cniConf)) }}
 {{- end }}
 {{- if or .Values.devicePlugin.useCdi $dra }}

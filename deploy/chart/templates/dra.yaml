@@ -3,22 +3,7 @@
 {{- if and $driver (semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version) }}
 {{- fail "dra.enabled needs Kubernetes 1.34" }}
 {{- end }}
-{{- $classes := dict }}
-{{- range concat (.Values.pools | default list) (.Values.policies | default list) }}
-{{- if eq (toString .allocator) "dra" }}
-{{- if not $driver }}
-{{- fail (printf "%s has allocator: dra, which needs dra.enabled=true" .resourceName) }}
-{{- end }}
-{{- $prefix := .resourcePrefix | default $.Values.devicePlugin.resourcePrefix }}
-{{- $resource := printf "%s/%s" $prefix .resourceName }}
-{{- $name := printf "%s.%s" (.resourceName | lower | replace "_" "-") $prefix }}
-{{- if ne $resource (dig $name $resource $classes) }}
-{{- fail (printf "%s and %s would both have the DeviceClass %s; rename one" $resource (get $classes $name) $name) }}
-{{- end }}
-{{- $_ := set $classes $name $resource }}
-{{- end }}
-{{- end }}
-{{- range $name, $resource := $classes }}
+{{- range $name, $resource := include "ferrule.draClasses" . | fromJson }}
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass

@@ -78,6 +78,10 @@ spec:
           quantity(string(container.?resources.?limits[?variables.resource].orValue("0"))).asInteger())
     - name: missing
       expression: >-
+        {{- /* A pod with claims has its VFs of a DRA pool from those. */}}
+        {{- with include "ferrule.draClasses" . | fromJson }}
+        object.spec.?resourceClaims.orValue([]).size() > 0 && variables.resource in {{ values . | sortAlpha | toJson }} ? 0 :
+        {{- end }}
         variables.mentions.filter(network, network + "=" + variables.resource in variables.notes).size() -
         variables.amounts.sum() -
         object.spec.?initContainers.orValue([]).filter(container, container.?restartPolicy.orValue("") == "Always").map(container,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use ferrule_cni::printable;
+use ferrule_kubelet::ClaimStore;
 
 use self::cluster::Cluster;
 use self::plan::Plan;
@@ -69,6 +70,9 @@ async fn hand_back(node: &Node, force: bool, crio_socket: &Path) -> Result<()> {
     let plan = Plan::make(&node.paths)?;
     if force {
         release(node).await?;
+        for claim in claims(node)? {
+            eprintln!("warning: {} cannot be unprepared once sriovdp has gone", printable(&claim));
+        }
     }
     plan.restore_primary()?;
     plan.remove_configs()?;
@@ -104,6 +108,7 @@ fn require_no_attachments(node: &Node) -> Result<()> {
     for device in records.devices.iter().filter(|device| records.sandbox_of(device).is_none()) {
         lines.push(format!("{}: sriov's {}", records.owner_of(device), device.ifname));
     }
+    lines.extend(claims(node)?);
     if !lines.is_empty() {
         bail!(
             "secondary networks are attached, and nothing would free them afterwards:\n{}\
@@ -112,6 +117,12 @@ fn require_no_attachments(node: &Node) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// A pod with a claim cannot finish ending without our driver.
+fn claims(node: &Node) -> Result<Vec<String>> {
+    let records = ClaimStore::new(&node.config.kubelet_dir()).records()?.into_iter().flatten();
+    Ok(records.map(|it| format!("{}/{}: the claim {}", it.namespace, it.pod, it.name)).collect())
 }
 
 /// Frees every secondary network, and leaves each pod's `eth0` to the primary's own DEL.

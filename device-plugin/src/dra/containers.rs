@@ -49,17 +49,19 @@ pub(super) async fn hand_over(
     };
     let mut spec = ClaimSpec::new(&driver.settings.cdi_dir, &record.uid);
     let mut answers: Vec<_> =
-        watched.into_iter().map(|it| answer(&it.request, it.device, Vec::new())).collect();
+        watched.into_iter().map(|it| (0, answer(&it.request, it.device, Vec::new()))).collect();
     for device in &record.devices {
         let others = companions(&containers, &records, &record, device)
             .map(share)
             .collect::<Result<Vec<_>>>()?;
         let name = device_name(&device.id);
         let cdi_name = spec.add(&name, &share(device)?, &Vec::from_iter(&others));
-        answers.push(answer(&device.request, name, vec![cdi_name]));
+        answers.push((others.len(), answer(&device.request, name, vec![cdi_name])));
     }
     spec.save()?;
-    Ok(answers)
+    // The runtime keeps a variable's last value, which must be the longest list.
+    answers.sort_by_key(|(companions, _)| *companions);
+    Ok(answers.into_iter().map(|(_, answer)| answer).collect())
 }
 
 /// The devices that every container has which has this one. If none is known to, those of its request.

@@ -74,7 +74,10 @@ impl Driver {
     }
 
     pub(super) fn node(&self) -> Result<&str> {
-        self.settings.node_name.as_deref().context("allocator dra needs --node-name")
+        self.settings
+            .node_name
+            .as_deref()
+            .context("DRA needs --node-name; in the chart, set dra.enabled")
     }
 
     /// Requests are rare, so each task connects anew, with the present token.

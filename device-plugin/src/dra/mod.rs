@@ -45,16 +45,18 @@ use crate::plan::{Assignment, Holders, Plan};
 /// The driver's tasks, which end when this is dropped.
 pub(crate) struct Dra {
     pub driver: Arc<Driver>,
+    /// None while the offers cannot be written.
     layout: watch::Sender<Option<Layout>>,
     tasks: JoinSet<()>,
 }
 
 impl Dra {
     /// After the last DRA pool has gone, its slices and claims still need the driver.
-    pub(crate) fn is_needed(config: &Config, holders: &Holders) -> bool {
-        config.pools.iter().any(|pool| pool.is_dra)
+    pub(crate) fn is_needed(plan: &Plan, holders: &Holders) -> bool {
+        plan.listed().any(|it| it.pool.is_dra)
             || !holders.offers.is_empty()
-            || !holders.claims.is_empty()
+            || holders.has_claim_records
+            || holders.unread_claims.is_some()
     }
 
     pub(crate) fn start(settings: Settings, registrar: Arc<Registrar>) -> Self {
@@ -86,7 +88,7 @@ impl Dra {
         let listed: Vec<_> = plan.listed().filter(|assignment| assignment.pool.is_dra).collect();
         let is_published =
             |it: &Assignment| it.fault.is_none() || holders.claims.contains_key(&it.device.id);
-        self.driver.edit_offers(|offers: &mut BTreeMap<String, Offer>| {
+        let noted = self.driver.edit_offers(|offers: &mut BTreeMap<String, Offer>| {
             offers.values_mut().for_each(|offer| offer.published = false);
             offers.extend(listed.iter().map(|it| {
                 (
@@ -94,10 +96,10 @@ impl Dra {
                     Offer { resource: it.pool.resource.clone(), published: is_published(it) },
                 )
             }));
-        })?;
-        let next = Some(Layout::of(&listed, is_published));
+        });
+        let next = noted.is_ok().then(|| Layout::of(&listed, is_published));
         self.layout.send_if_modified(|layout| std::mem::replace(layout, next) != *layout);
-        Ok(())
+        noted
     }
 
     /// Removes the socket. The slices stay, so that a restart does not disturb the scheduler.

@@ -14,7 +14,7 @@ use super::binding::{bind, is_served_by};
 use super::driver::{Driver, save};
 use super::parameters::VfConfig;
 use super::slices::device_name;
-use super::unprepare::unprepare;
+use super::unprepare::{undo, unprepare};
 use crate::config::Standing;
 use crate::device::Device;
 use crate::plan::Assignment;
@@ -28,24 +28,35 @@ pub(super) struct Prepared {
 
 pub(super) async fn prepare(driver: &Driver, api: &Client, asked: &dra::Claim) -> Result<Prepared> {
     let _turn = driver.turn(&asked.uid).await?;
-    let claim = api.claim(&asked.namespace, &asked.name).await.context("cannot read the claim")?;
+    let mut record = ClaimRecord::default();
+    (record.uid, record.namespace, record.name) =
+        (asked.uid.clone(), asked.namespace.clone(), asked.name.clone());
+    let prepared = take_devices(driver, api, record.clone()).await;
+    // The kubelet unprepares a refused claim too, and the driver stays only while there is a record.
+    let path = driver.store.record_path(&record.uid);
+    if prepared.is_err() && !path.exists() {
+        save(&path, &record)?;
+    }
+    prepared
+}
+
+async fn take_devices(driver: &Driver, api: &Client, mut record: ClaimRecord) -> Result<Prepared> {
     let claim =
-        claim.filter(|claim| claim.uid() == asked.uid).context("the claim has been deleted")?;
+        api.claim(&record.namespace, &record.name).await.context("cannot read the claim")?;
+    let claim =
+        claim.filter(|claim| claim.uid() == record.uid).context("the claim has been deleted")?;
     let node = driver.node()?;
     let ours =
         claim.devices().iter().filter(|it| it.driver == DRA_DRIVER && it.pool == node).cloned();
     let (watched, given): (Vec<_>, Vec<_>) = ours.partition(|it| it.admin_access);
     ensure!(watched.len() + given.len() > 0, "the claim has no device of this node");
-    let boot_id = files::boot_id()?;
-    release_forgotten(driver, api, &asked.uid, &given, &boot_id).await?;
+    (record.pod, record.boot_id) =
+        (claim.pods().next().unwrap_or_default().into(), files::boot_id()?);
+    release_forgotten(driver, api, &record, &given).await?;
 
     // Nothing awaits from here to the record, so neither a plan nor another claim comes between.
-    let mut record = ClaimRecord::default();
-    (record.uid, record.namespace, record.name) =
-        (asked.uid.clone(), asked.namespace.clone(), asked.name.clone());
-    (record.pod, record.boot_id) = (claim.pod().unwrap_or_default().into(), boot_id);
     let (own, others): (Vec<_>, Vec<_>) =
-        driver.store.records()?.into_iter().flatten().partition(|it| it.uid == asked.uid);
+        driver.store.records()?.into_iter().flatten().partition(|it| it.uid == record.uid);
     let mut rebindings = Vec::new();
     for allocated in &given {
         let admitted = admit(driver, &claim, allocated, &record, own.first(), &others);
@@ -134,24 +145,27 @@ fn rebinding(
     Ok(Some(Rebinding { from, to: to.into() }))
 }
 
-/// A kubelet that has lost its state never unprepares. Such a record is proven dead by a reboot since,
-/// and by its claim being gone.
+/// A kubelet that has lost its state never unprepares, so this ends the records that are proven dead.
 async fn release_forgotten(
     driver: &Driver,
     api: &Client,
-    uid: &str,
+    new: &ClaimRecord,
     wanted: &[Allocated],
-    boot_id: &str,
 ) -> Result<()> {
-    for record in driver.store.records()?.into_iter().flatten() {
-        let is_in_the_way = record
-            .devices
-            .iter()
-            .any(|it| wanted.iter().any(|one| one.device == device_name(&it.id)));
-        if is_in_the_way && record.uid != uid && record.boot_id != boot_id {
-            let claim = api.claim(&record.namespace, &record.name).await?;
-            if claim.is_none_or(|claim| claim.uid() != record.uid || claim.devices().is_empty()) {
-                unprepare(driver, &record.uid).await?;
+    let is_wanted = |it: &ClaimedDevice| wanted.iter().any(|one| one.device == device_name(&it.id));
+    for old in driver.store.records()?.into_iter().flatten() {
+        if old.uid == new.uid {
+            // The claim has been allocated anew.
+            if !old.devices.iter().all(is_wanted) {
+                undo(driver, &old.uid).await?;
+            }
+        } else if (&old.namespace, &old.name) == (&new.namespace, &new.name) {
+            // The kubelet asks for no claim while it knows another of that name.
+            unprepare(driver, &old.uid).await?;
+        } else if old.boot_id != new.boot_id && old.devices.iter().any(is_wanted) {
+            let claim = api.claim(&old.namespace, &old.name).await?;
+            if claim.is_none_or(|claim| !claim.is_allocated_as(&old.uid)) {
+                unprepare(driver, &old.uid).await?;
             }
         }
     }

@@ -65,6 +65,7 @@ pub(super) async fn run(driver: Arc<Driver>, mut layouts: watch::Receiver<Option
                 () = sleep(RETRY), if !is_published => {}
                 never = end_offers(&driver, &layout), if is_published => match never {},
             }
+            driver.is_published.fetch_and(layouts.borrow().is_some(), Relaxed);
         }
     };
     tokio::select! {

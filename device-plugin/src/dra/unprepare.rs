@@ -12,9 +12,14 @@ use super::binding::{bind, is_served_by};
 use super::driver::Driver;
 use crate::allocation::ClaimSpec;
 
-/// The record goes last, so that a failure is retried. A claim that has none is a success.
 pub(super) async fn unprepare(driver: &Driver, uid: &str) -> Result<()> {
     let _turn = driver.turn(uid).await?;
+    undo(driver, uid).await
+}
+
+/// For a caller that has the claim's turn. The record goes last, so that a failure is retried.
+/// A claim that has none is a success.
+pub(super) async fn undo(driver: &Driver, uid: &str) -> Result<()> {
     let devices = match driver.store.record(uid) {
         // A retry would not mend it, and the pod could never end.
         Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) => {

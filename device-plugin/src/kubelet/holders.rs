@@ -50,18 +50,26 @@ pub(crate) async fn read_holders(kubelet: &KubeletDir, thorough: bool) -> Holder
     // After the last await, so that no claim is prepared between this and the plan.
     if let Err(error) = add_claims(&mut holders, &ClaimStore::new(kubelet)) {
         holders.certainty = Certainty::Unknown(error.to_string());
+        holders.unread_claims = Some(error.to_string());
     }
     holders
 }
 
 /// The offers also cover the devices of a record that is damaged.
 fn add_claims(holders: &mut Holders, store: &ClaimStore) -> io::Result<()> {
-    let records: Vec<_> = store.records()?.into_iter().flatten().collect();
+    let records = store.records()?;
+    holders.has_claim_records = !records.is_empty();
+    let records: Vec<_> = records.into_iter().flatten().collect();
     let boot_id = records.first().and_then(|_| files::boot_id().ok());
     for ClaimRecord { namespace, name, pod, boot_id: then, devices, .. } in records {
-        for ClaimedDevice { id, resource, .. } in devices {
+        for ClaimedDevice { id, resource, rebinding, .. } in devices {
             let is_from_earlier_boot = boot_id.as_ref().is_some_and(|now| *now != then);
-            let hold = ClaimHold { claim: format!("{namespace}/{name}"), is_from_earlier_boot };
+            let is_rebound = rebinding.is_some() && !is_from_earlier_boot;
+            let hold = ClaimHold {
+                claim: format!("{namespace}/{name}"),
+                is_from_earlier_boot,
+                is_rebound,
+            };
             holders.add_claim(&id, &resource, hold);
             let (namespace, pod, container) = (namespace.clone(), pod.clone(), String::new());
             holders.containers.push(Holder { id, resource, namespace, pod, container });

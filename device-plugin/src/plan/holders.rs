@@ -14,18 +14,24 @@ pub(crate) struct Holders {
     pub checkpoint_only: bool,
     /// The devices that prepared claims hold. [`of`](Self::of) has these too.
     pub claims: HashMap<String, ClaimHold>,
+    /// Some claim awaits its unprepare, though it may hold no device.
+    pub has_claim_records: bool,
+    /// Why the claims' records or the offers could not be read.
+    pub unread_claims: Option<String>,
     /// By device, the DRA pool through which the scheduler may have given it to a claim.
     pub offers: HashMap<String, String>,
     /// The devices that the kubelet has given to pods.
     pub by_kubelet: HashSet<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct ClaimHold {
     /// As `namespace/name`.
     pub claim: String,
     /// No container has the device then, until the claim is prepared again.
     pub is_from_earlier_boot: bool,
+    /// It has the claim's driver for now.
+    pub is_rebound: bool,
 }
 
 /// One device of one container.

@@ -167,6 +167,9 @@ fn wait_reason(
     holders: &Holders,
     former: &[String],
 ) -> Option<WaitReason> {
+    if let Some(cause) = &holders.unread_claims {
+        return Some(WaitReason::HoldersUnknown(cause.clone()));
+    }
     let holding = holders.of(&device.id);
     let is_foreign = |resource: &&String| **resource != pool.resource;
     let other = holding.iter().find(is_foreign);

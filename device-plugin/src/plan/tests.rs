@@ -283,7 +283,7 @@ fn a_device_changes_its_allocator_only_once_the_former_cannot_have_given_it() {
     planner.holders.add_claim(
         VF0,
         "x/a",
-        ClaimHold { claim: "ns/c".into(), is_from_earlier_boot: false },
+        ClaimHold { claim: "ns/c".into(), ..ClaimHold::default() },
     );
     planner.configure(by("devicePlugin"));
     planner.step();
@@ -295,5 +295,8 @@ fn a_device_changes_its_allocator_only_once_the_former_cannot_have_given_it() {
         "waits to join x/a: the scheduler may have given it to a claim of x/a"
     );
     planner.holders.offers.clear();
+    planner.holders.unread_claims = Some("damaged".into());
+    assert_eq!(planner.step(), "waits to join x/a: a pod may hold it: damaged");
+    planner.holders.unread_claims = None;
     assert_eq!(planner.step(), "is in x/a");
 }

@@ -113,6 +113,11 @@ impl Progress {
         changes: &mut Changes,
     ) -> bool {
         let settled = self.settled.get(&vf.id).copied();
+        // Unprepare puts the driver back, and only then can the VF be judged.
+        let is_rebound = holders.claims.get(&vf.id).is_some_and(|it| it.is_rebound);
+        if is_rebound && settled.is_none_or(|it| it == setup) {
+            return true;
+        }
         if settled == Some(setup) && !holders.of(&vf.id).is_empty() {
             changes.drifted.extend((!vf.has(setup)).then(|| vf.id.clone()));
             return true;

@@ -73,15 +73,24 @@ impl Claims {
     }
 
     /// An entry for each device whose claim names a network, with the device's resource.
-    /// A network that the annotation names too is left to that.
-    pub(super) fn selections(&self, annotated: &[Selection]) -> Result<Vec<(Selection, String)>> {
+    /// If the annotation names that network too, its own entry gets the device.
+    pub(super) fn selections(
+        &self,
+        annotated: &mut [Selection],
+    ) -> Result<Vec<(Selection, String)>> {
         let (mut all, mut unnamed) = (Vec::new(), 0..);
         for device in self.ours.iter().flat_map(|record| &record.devices) {
             let Some(network) = &device.network else { continue };
             check_object_name("netAttachDefNamespace", &network.namespace)?;
             check_object_name("netAttachDefName", &network.name)?;
             let mut selection = Selection::of(&network.namespace, &network.name);
-            if annotated.iter().any(|entry| entry.to_string() == selection.to_string()) {
+            let is_same = |entry: &Selection| entry.to_string() == selection.to_string();
+            if annotated.iter().any(is_same) {
+                let is_named = annotated.iter().any(|it| it.device_id.as_ref() == Some(&device.id));
+                let open = annotated.iter_mut().find(|it| is_same(it) && it.device_id.is_none());
+                if let Some(entry) = open.filter(|_| !is_named) {
+                    entry.device_id = Some(device.id.clone());
+                }
                 continue;
             }
             let interface =
@@ -107,6 +116,7 @@ impl Claims {
             for device in claim
                 .iter()
                 .flatten()
+                .filter(|claim| claim.is_local())
                 .flat_map(|claim| claim.devices())
                 .filter(|it| !it.admin_access)
             {

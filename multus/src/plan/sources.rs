@@ -25,10 +25,10 @@ pub(super) async fn for_pod(inputs: Inputs<'_>, events: &mut Events) -> Result<V
         return Err(invalid(message));
     }
     let home = inputs.pod.map_or("", Pod::namespace);
-    let further = selected(inputs, NETWORKS_ANNOTATION, home, events)?;
+    let mut further = selected(inputs, NETWORKS_ANNOTATION, home, events)?;
 
     let (claimed, resources): (Vec<_>, Vec<_>) =
-        Claims::of(inputs)?.selections(&further)?.into_iter().unzip();
+        Claims::of(inputs)?.selections(&mut further)?.into_iter().unzip();
     for selection in &claimed {
         inputs
             .check_isolation(&selection.namespace)

@@ -53,12 +53,12 @@ fn all_three_kinds_of_claim_give_their_devices_with_no_further_request() {
     prepare(&node, "other/named", "0", Value::Null);
     prepare(&node, "ns/unrelated", "1", Value::Null);
     prepare(&node, "ns/named", "2", network("ns", "bare"));
-    prepare(&node, "ns/made", "3", network("ns", "a"));
+    prepare(&node, "ns/made", "3", network("ns", "b"));
     prepare(&node, "ns/extended", "4", Value::Null);
     let server = server("a, b", |request| panic!("{request}"));
     let config = node.config_for(&server, json!({"namespaceIsolation": true}));
     node.call("ADD", POD, &config).unwrap();
-    assert_eq!(node.calls(), "net1 3, net2 4, vfnet0 2");
+    assert_eq!(node.calls(), "net1 4, net2 3, vfnet0 2");
 
     prepare(&node, "ns/named", "2", network("private", "bare"));
     let error = node.call("ADD", POD, &config).unwrap_err();
@@ -75,9 +75,15 @@ fn another_drivers_devices_are_found_in_its_slices() {
                 status,
                 json!({"items": [{"metadata": {}, "spec": {"pool": {"name": "p", "generation": 1}, "devices": devices}}]}),
             ),
+            // A device that no node owns is in no node's slices.
+            _ if request.contains("resourceclaims/made") => (
+                status,
+                json!({"status": {"allocation": {"devices": {"results": [allocated("remote")]}}}}),
+            ),
             _ => (
                 status,
-                json!({"status": {"allocation": {"devices": {"results": [allocated("gpu"), allocated("vf")]}}}}),
+                json!({"status": {"allocation": {"devices": {"results": [allocated("gpu"), allocated("vf")]},
+                    "nodeSelector": {"nodeSelectorTerms": [{"matchFields": []}]}}}}),
             ),
         });
         node.call("ADD", POD, &node.config_for(&server, json!({}))).map(|_| node.calls())

@@ -57,6 +57,7 @@ fn a_pod_gets_the_requests_that_its_networks_need() {
     // The pod's own namespace is bound twice here.
     control.sh(&format!(
         "{render} --set 'injector.sharedNamespaces={{default,tenant}}' -s templates/injector.yaml \
+             --set 'dra.enabled=true,pools[0].resourcePrefix=x.io,pools[0].resourceName=a,pools[0].allocator=dra' \
              --api-versions admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy | kubectl apply -f -"
     ));
     let create = "kubectl create --dry-run=server --validate=false -o json -f -";
@@ -112,6 +113,9 @@ fn a_pod_gets_the_requests_that_its_networks_need() {
         );
         assert_eq!(admit(&admitted)["spec"], admitted["spec"], "a copy of the pod gets no more");
     }
+    let mut claiming = pod("red,blue", &none);
+    claiming["spec"]["resourceClaims"] = json!([{"name": "vf", "resourceClaimName": "vf"}]);
+    assert_eq!(limits(&admit(&claiming)), json!([b(1)]), "its claims stand for the DRA pool");
     let mut other = pod("", &none);
     other["metadata"]["annotations"] = json!({"v1.multus-cni.io/default-network": "red"});
     assert_eq!(limits(&admit(&other)), json!([b(1)]));

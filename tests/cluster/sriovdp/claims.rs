@@ -99,6 +99,12 @@ fn slices_follow_the_pool_and_no_vf_is_given_twice() {
             .contains(&json!("PCIDEVICE_INTEL_COM_A=0000:11:00.0"))
     );
 
+    // A kubelet that has lost its state prepares a claim of the same name, and never ends the old one.
+    lab.kubectl("delete resourceclaim held");
+    let held = allocate("held", "0000-11-00-0");
+    assert_eq!(prepare(&[&held]), [""]);
+    assert_eq!(sh("ls cdi"), format!("{DRA_DRIVER}-vf_{}.json", held.uid));
+
     // It is killed, and starts with the pool given back to the device plugin.
     sh("kill -KILL $(<pid); rm cdi/* plugins_registry/*");
     configure("devicePlugin");
@@ -114,11 +120,14 @@ fn slices_follow_the_pool_and_no_vf_is_given_twice() {
     offered(68);
     assert_eq!(prepare(&[&held, &late]), ["", ""]);
     assert_eq!(sh("ls cdi | wc -l"), "2");
-    assert!(prepare(&[&allocate("too-late", "0000-11-00-2")])[0].contains("no DRA pool"));
+    let too_late = allocate("too-late", "0000-11-00-2");
+    assert!(prepare(&[&too_late])[0].contains("no DRA pool"));
 
     lab.kubectl("delete resourceclaims --all");
     [&held, &held, &rival, &late].into_iter().for_each(unprepare);
     offered(70);
+    // The kubelet unprepares a refused claim too, so the driver must still be there.
+    unprepare(&too_late);
     wait_for("the driver to end", || {
         sh("ls cdi plugins/*/claims plugins_registry | grep sriovnetwork.*[nk]$ || true")
             .is_empty()

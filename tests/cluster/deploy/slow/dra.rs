@@ -83,7 +83,7 @@ fn claims_get_what_they_ask_for_and_a_bad_one_fails_alone() {
     );
     let mut one_leg = legs[1]["spec"]["containers"][0].clone();
     one_leg["name"] = json!("one-leg");
-    one_leg["resources"]["claims"][0]["request"] = json!("a");
+    one_leg["resources"]["claims"][0]["request"] = json!("b");
     legs[1]["spec"]["containers"].as_array_mut().unwrap().push(one_leg);
     lab.apply(&[nad("bare", Some(POOL), &json!({"cniVersion": "1.0.0", "type": "sriov"}))]);
     lab.apply(
@@ -110,7 +110,7 @@ fn claims_get_what_they_ask_for_and_a_bad_one_fails_alone() {
     }
     let (both, one) = (vfs_of(&lab, "legs -c main"), vfs_of(&lab, "legs -c one-leg"));
     assert!(
-        one.starts_with("0000:01:") && both.starts_with(&format!("{one},0000:02:")),
+        one.starts_with("0000:02:") && both.starts_with("0000:01:") && both.ends_with(&one),
         "{both} and {one}"
     );
     lab.in_pod("legs", "ip link add bond0 type bond mode active-backup fail_over_mac active
@@ -132,6 +132,13 @@ fn claims_get_what_they_ask_for_and_a_bad_one_fails_alone() {
     ] {
         assert!(metrics.contains(line), "{line} in {metrics}");
     }
+
+    let [_, mut twin] = claimant(&lab, "vfio", "", Value::Null);
+    twin["metadata"]["name"] = json!("twin");
+    lab.apply(&[twin]);
+    lab.wait_ready(&["twin"]);
+    assert_finds(&doctor(node, ""), "claims", &["share the claim default/vfio"]);
+    assert!(node.sh("! ferrule uninstall --dry-run 2>&1").contains("default/vfio: the claim vfio"));
 
     for (name, parameters, cause) in [
         ("driver", json!({"driver": "../pci-stub"}), "claimDrivers"),
