@@ -57,7 +57,7 @@ fn a_pod_gets_the_requests_that_its_networks_need() {
     // The pod's own namespace is bound twice here.
     control.sh(&format!(
         "{render} --set 'injector.sharedNamespaces={{default,tenant}}' -s templates/injector.yaml \
-             --set 'dra.enabled=true,pools[0].resourcePrefix=x.io,pools[0].resourceName=a,pools[0].allocator=dra' \
+             --set 'dra.enabled=true,pools[0].resourcePrefix=x.io,pools[0].resourceName=a,pools[0].allocator=dra,pools[0].selectors.drivers[0]=a' \
              --api-versions admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy | kubectl apply -f -"
     ));
     let create = "kubectl create --dry-run=server --validate=false -o json -f -";

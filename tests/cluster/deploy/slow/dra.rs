@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use ferrule_lab::{Lab, nad, pod};
+use ferrule_lab::{Lab, Node, nad, pod};
 use serde_json::{Value, json};
 
-use crate::release::{POOL, assert_finds, cards, deploy, doctor, import, leftovers};
+use crate::release::{self, POOL, assert_finds, deploy, doctor, import, leftovers};
 
 const DRIVER: &str = "sriovnetwork.k8snetworkplumbingwg.io";
 const CLASS: &str = "sriov.intel.com";
@@ -58,6 +58,15 @@ fn vfs_of(lab: &Lab, pod: &str) -> String {
 
 fn address_of(lab: &Lab, pod: &str) -> String {
     lab.network_status(pod)[1]["ips"][0].as_str().unwrap().to_owned()
+}
+
+/// igbvf makes up a new permanent address each time that it is bound.
+fn cards(node: &Node) -> String {
+    let without_permanent = |line: &str| match line.split_once(" permaddr ") {
+        Some((before, after)) => format!("{before}{}\n", &after[17..]),
+        None => format!("{line}\n"),
+    };
+    release::cards(node).lines().map(without_permanent).collect()
 }
 
 fn assert_all_came_back(lab: &Lab, untouched: &str) {
@@ -264,4 +273,66 @@ fn a_plain_request_is_served_by_dra_and_pods_outlive_restarts_and_a_reboot() {
     work();
     lab.kubectl("delete pods --all");
     assert_eq!(node.sh(&format!("ls /sys/class/net | grep -c '^pf.v'; {RECORDS}")), "14");
+}
+
+#[test]
+#[ignore = "needs the lab: make test-slow"]
+fn a_policys_vfs_change_driver_for_claims_and_stay_theirs_if_dra_is_turned_off() {
+    let lab = Lab::cluster(1);
+    let node = lab.node();
+    import(&lab, &["ferrule"]);
+    let policies = |allocator| {
+        let policy = |name, vfs, kind, driver| {
+            json!({"resourceName": name, "allocator": allocator, "claimDrivers": [driver], "numVfs": 7,
+                "nicSelector": {"pfNames": [vfs]}, "deviceType": kind})
+        };
+        let both = json!([
+            policy("sriov", "pf0#0-0", "netdevice", "vfio-pci"),
+            policy("dpdk", "pf0#1-1", "vfio-pci", "default"),
+        ]);
+        format!("--set-json 'pools=[],policies={both}'")
+    };
+    install(&lab, &policies("dra"), 2);
+    let drivers = "for vf in 0 1; do basename $(readlink /sys/class/net/pf0/device/virtfn$vf/driver); done | xargs";
+    assert_eq!(node.sh(drivers), "igbvf vfio-pci");
+
+    let mut kernel = with_parameters(json!({"driver": "default"}));
+    kernel["requests"][0]["exactly"]["deviceClassName"] = json!("dpdk.intel.com");
+    let mut watcher = json!({"requests": any_vf()});
+    watcher["requests"][0]["exactly"]["adminAccess"] = json!(true);
+    lab.kubectl("label namespace default resource.kubernetes.io/admin-access=true");
+    lab.apply(&claimant(&lab, "vfio", "", with_parameters(json!({"driver": "vfio-pci"}))));
+    lab.apply(&claimant(&lab, "kernel", "", kernel));
+    lab.wait_ready(&["vfio", "kernel"]);
+    lab.apply(&claimant(&lab, "watcher", "", watcher));
+    lab.wait_ready(&["watcher"]);
+    assert_eq!(vfs_of(&lab, "watcher"), "");
+    lab.kubectl("label namespace default resource.kubernetes.io/admin-access-");
+
+    // A new process has not seen these VFs as their policies want them.
+    node.sh("kill -KILL $(pgrep --exact sriovdp)");
+    node.until("curl -sf 127.0.0.1:9472/readyz");
+    assert_eq!(node.sh(drivers), "vfio-pci igbvf");
+    assert_finds(&doctor(node, ""), "policies", &[]);
+    await_published(&lab, 2);
+    lab.delete_pods(&["kernel", "watcher"]);
+    assert_eq!(node.sh(drivers), "vfio-pci vfio-pci");
+
+    // As a token that is bound to no node.
+    let as_ferrule = "--as system:serviceaccount:kube-system:ferrule";
+    let refusal = lab.control().run(&format!("kubectl {as_ferrule} delete resourceslices --all"));
+    assert!(refusal.stderr.contains("of its own node"), "{}", refusal.stderr);
+
+    let log = "kubectl -n kube-system logs ds/ferrule -c device-plugin";
+    lab.control().sh(&format!(
+        "helm upgrade ferrule {} -n kube-system {}; kubectl -n kube-system rollout status ds/ferrule",
+        deploy("chart"),
+        policies("devicePlugin")
+    ));
+    lab.control().until(&format!("{log} | grep 'set dra.enabled'"));
+    lab.control().until(&format!("{log} | grep 'the claim default/vfio holds it'"));
+    lab.delete_pods(&["vfio"]);
+    assert_eq!(node.sh(drivers), "igbvf vfio-pci");
+    install(&lab, &policies("devicePlugin"), 0);
+    lab.wait_allocatable(node, POOL, 1);
 }
