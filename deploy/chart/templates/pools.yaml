@@ -2,7 +2,7 @@
 {{- range $key, $list := dict "resourceList" .Values.pools "policies" .Values.policies }}
 {{- if $list }}{{ $_ := set $config $key $list }}{{ end }}
 {{- end }}
-{{- if and (not $config) (include "ferrule.dra" .) }}{{ $_ := set $config "resourceList" list }}{{ end }}
+{{- if and (not $config) (include "ferrule.dra" .) }}{{ $_ := set $config "policies" list }}{{ end }}
 {{- with $config -}}
 apiVersion: v1
 kind: ConfigMap
