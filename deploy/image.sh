@@ -45,7 +45,8 @@ digest() { sha256sum <"$1" | cut -d' ' -f1; }
 # Packs the tree $work/$1 as a layer. Each program is its own, so that the images share them on a node.
 layer() {
     (cd "$work/$1" && pack -- *) >"$work/layers/$1.tar"
-    [ -z "$gzip" ] || gzip --no-name --keep "$work/layers/$1.tar"
+    # This makes 3% less of them than gzip does.
+    [ -z "$gzip" ] || libdeflate-gzip -12 <"$work/layers/$1.tar" >"$work/layers/$1.tar.gz"
 }
 
 # Adds the file $1 to the image being made, and prints its descriptor with the media type $2.

@@ -7,7 +7,7 @@ declare -A groups=(
     [build]="gcc libc6-dev make"
     [ci]="rsync"
     [fuzz]="g++"
-    [image]="binutils jq"
+    [image]="binutils jq libdeflate-tools"
     [lab]="ca-certificates cpio curl debian-archive-keyring e2fsprogs iproute2 jq kmod mmdebstrap openssh-client openssl time xz-utils"
     [lint]="ansible-core ansible-lint git shellcheck"
 )

@@ -165,19 +165,29 @@ fn thick(name: &'static str, daemon: &Path, plugin: PathBuf) -> Result<Subject> 
         "multusConfigFile": "auto",
     });
     fs::write(format!("{home}/daemon.json"), settings.to_string())?;
+    let log = format!("{home}/daemon.log");
     let daemon = Command::new(daemon)
         .args(["-config", &format!("{home}/daemon.json")])
         .envs([("KUBERNETES_SERVICE_HOST", "192.0.2.1"), ("KUBERNETES_SERVICE_PORT", "443")])
+        // Go's exits if it cannot name its user.
+        .env("USER", "root")
         .stdout(Stdio::null())
-        .stderr(File::create(format!("{home}/daemon.log"))?)
+        .stderr(File::create(&log)?)
         .spawn()?;
     let daemon = Some(Daemon(daemon));
     let mut config = Value::Null;
     await_that("a daemon to write its config", || {
-        let text = fs::read(format!("{home}/net.d/00-multus.conf")).unwrap_or_default();
+        let read = |end| fs::read(format!("{home}/net.d/00-multus.{end}"));
+        let text = read("conf").or_else(|_| read("conflist")).unwrap_or_default();
         config = serde_json::from_slice(&text).unwrap_or_default();
         Ok(config.is_object())
-    })?;
+    })
+    .with_context(|| format!("{name}: {}", fs::read_to_string(&log).unwrap_or_default()))?;
+    // A runtime gives a list's plugin the list's name and version.
+    if let Some(mut plugin) = config.pointer("/plugins/0").cloned() {
+        ["name", "cniVersion"].into_iter().for_each(|key| plugin[key] = config[key].take());
+        config = plugin;
+    }
     Ok(Subject { name, plugin, config, daemon })
 }
 
