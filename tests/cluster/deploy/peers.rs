@@ -99,6 +99,9 @@ fn go_thick() -> Value {
     // The image has no /etc/passwd.
     let user = [json!({"name": "USER", "value": "root"}), json!({"name": "HOME", "value": "/"})];
     spec["containers"][0]["env"].as_array_mut().unwrap().extend(user);
+    // Nor is its /var/run a link to /run.
+    let netns = json!({"name": "netns", "mountPath": "/var/run/netns", "mountPropagation": "HostToContainer"});
+    spec["containers"][0]["volumeMounts"].as_array_mut().unwrap().push(netns);
     for key in ["initContainers", "containers"] {
         spec[key][0]["image"] = json!(IMAGE);
         spec[key][0]["volumeMounts"]

@@ -325,7 +325,7 @@ fn a_policys_vfs_change_driver_for_claims_and_stay_theirs_if_dra_is_turned_off()
 
     let log = "kubectl -n kube-system logs ds/ferrule -c device-plugin";
     lab.control().sh(&format!(
-        "helm upgrade ferrule {} -n kube-system {}; kubectl -n kube-system rollout status ds/ferrule",
+        "helm upgrade ferrule {} -n kube-system {}",
         deploy("chart"),
         policies("devicePlugin")
     ));
