@@ -6,6 +6,7 @@
 
 mod checks;
 mod cli;
+mod folder;
 mod options;
 mod plugin;
 mod report;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use clap::value_parser;
+use clap::{Args, Command, FromArgMatches, value_parser};
 
 /// Counts and time limits. `--quick` changes the defaults.
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Counts and time limits")]
 pub(crate) struct Options {
     /// Use small counts and short waits: a smoke test, not a validation
@@ -47,6 +47,12 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// What a run has when no flag changes it.
+    pub(crate) fn full() -> Self {
+        let matches = Self::augment_args(Command::new("full")).get_matches_from([""]);
+        Self::from_arg_matches(&matches).expect("each option has a default")
+    }
+
     pub(crate) fn rate_window(&self) -> Duration {
         Duration::from_millis(self.rate_ms)
     }

@@ -2,14 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::checks;
+use crate::checks::{self, CHECKS};
+use crate::folder;
 use crate::options::Options;
 use crate::plugin::Programs;
 use crate::report::{CheckResult, FORMAT, Platform, Report, printable};
@@ -56,8 +57,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
     let selected = checks::select(&arguments.only, &arguments.skip)?;
     let claimed = arguments.claims.as_deref().map(checks::claimed).transpose()?.unwrap_or_default();
     let programs = Programs::find(&arguments.bin_dir)?;
-    fs::create_dir_all(out.join("pcap"))
-        .with_context(|| format!("cannot create {}", out.display()))?;
+    fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
 
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -68,7 +68,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
     let inventory =
         inventory(&rig.card, rig.peer.as_ref(), arguments.platform, programs.checksums()?)?;
     terminal::status(&printable(&format!("Testing {}: {}", inventory.port, inventory.card)));
-    forget_earlier_run(out)?;
+    let earlier = folder::set_aside(out)?.map(|it| format!("Earlier results: {}", it.display()));
+    earlier.iter().for_each(|line| terminal::status(line));
 
     let provoking: Vec<_> =
         selected.iter().filter(|check| check.provokes).map(|check| check.id).collect();
@@ -79,9 +80,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
         disruptive: arguments.disruptive,
         provoking: &provoking,
         interrupted: &interrupted,
-        out,
+        cable: &OnceLock::new(),
     };
-    let (checks, broken) = try_each(bench, &selected, &claimed);
+    let (checks, broken) = try_each(bench, &selected, &claimed, out);
     let unrestored = rig.give_back().err().map(|error| format!("{error:#}"));
     let stopped = interrupted.load(Ordering::Relaxed).then(|| "interrupted".to_owned());
     let report = Report {
@@ -92,13 +93,20 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
         incomplete: unrestored.or(broken).or(stopped),
         rig: inventory,
         options: options.listed(),
+        claims: ids(|check| check.is_among(&claimed)),
+        not_selected: ids(|check| !check.is_among(&selected)),
         checks,
     };
     terminal::print(&format!("\n{}", terminal::results(&report)));
     report.save(out)?;
     report.render(out)?;
     terminal::print(&format!("Report: {}", out.join("report.html").display()));
+    earlier.iter().for_each(|line| terminal::print(line));
     Ok(report.is_green())
+}
+
+fn ids(wanted: impl Fn(&Check) -> bool) -> Vec<String> {
+    CHECKS.iter().filter(|check| wanted(check)).map(|check| check.id.into()).collect()
 }
 
 /// Gives a result for every check, and why the rig became unusable if it did.
@@ -106,16 +114,19 @@ fn try_each(
     bench: Bench,
     selected: &[&Check],
     claimed: &[&Check],
+    out: &Path,
 ) -> (Vec<CheckResult>, Option<String>) {
     let (mut results, mut broken) = (Vec::new(), None);
     for (index, &check) in selected.iter().enumerate() {
         terminal::started(index + 1, selected.len(), check.id);
-        let is_claimed = claimed.iter().any(|other| other.id == check.id);
+        let is_claimed = check.is_among(claimed);
         let result = match &broken {
             Some(_) => check.abandon(bench, is_claimed),
             None => {
-                let (result, reset) = check.conduct(bench, &results, is_claimed);
-                broken = reset.err().map(|error| format!("after {}: {error:#}", check.id));
+                let (result, captures, reset) = check.conduct(bench, &results, is_claimed);
+                let written = folder::write_captures(out, captures);
+                broken =
+                    reset.and(written).err().map(|error| format!("after {}: {error:#}", check.id));
                 result
             }
         };
@@ -123,16 +134,4 @@ fn try_each(
         results.push(result);
     }
     (results, broken)
-}
-
-/// Removes what would pass for this run's evidence, and nothing that hwtests did not write.
-fn forget_earlier_run(out: &Path) -> Result<()> {
-    let documents = ["report.json", "report.html", "report.md", "junit.xml"];
-    let mut stale = documents.map(|name| out.join(name)).to_vec();
-    if let Ok(earlier) = Report::load(out) {
-        let captures = earlier.checks.iter().flat_map(|check| &check.captures);
-        let names = captures.filter_map(|path| Path::new(path).file_name());
-        stale.extend(names.map(|name| out.join("pcap").join(name)));
-    }
-    Ok(stale.iter().try_for_each(|path| ferrule_cni::files::remove(path))?)
 }

@@ -36,7 +36,7 @@ pub(crate) fn results(report: &Report) -> String {
         };
     let mut table = row("CHECK", "VERDICT    ", ["ACCEPTED", "READ BACK", "ENFORCED"], "REASON");
     for check in &report.checks {
-        let mut reason = printable(&check.reason);
+        let mut reason = printable(&check.remark());
         if let Some((end, _)) = reason.char_indices().nth(REASON_WIDTH) {
             reason.replace_range(end.., "...");
         }
@@ -44,7 +44,9 @@ pub(crate) fn results(report: &Report) -> String {
         table += &row(&printable(&check.id), &verdict, check.fact_words(), &reason);
     }
     let card = format!("{} ({})", report.rig.card, report.rig.platform);
-    format!("{table}\n{}\n{}", printable(&card), printable(&report.headline()))
+    let caveats = report.caveats().into_iter().map(|(label, text)| format!("{label}: {text}"));
+    let lines = [card, report.headline()].into_iter().chain(caveats);
+    lines.fold(table, |text, line| text + "\n" + &printable(&line))
 }
 
 fn paint(verdict: Verdict, terminal: bool) -> String {

@@ -45,7 +45,7 @@ pub(super) fn restore(t: &Trial) -> Step {
     let made: Vec<_> =
         made.into_iter().filter_map(|(what, done)| done.ok().map(|()| what)).collect();
     if made.is_empty() {
-        t.note("the workload's changes", "not tested: the driver refuses each");
+        t.left_out("the workload's changes", "the driver refuses each");
         return Ok(());
     }
     t.note("the workload changed", made.join(", "));
@@ -81,7 +81,7 @@ pub(super) fn rollback(t: &Trial) -> Step {
             fails_cleanly("a refused option", &base.clone().mac(MAC).with(setting), 0)?;
             t.reset()?;
         }
-        None => t.note("a refused option", "not tested: the driver refuses none that was tried"),
+        None => t.left_out("a refused option", "the driver refuses none that was tried"),
     }
 
     let holder = t.attach(1, &base)?;
@@ -137,7 +137,7 @@ fn late_del(t: &Trial, config: &Config) -> Step {
     let owner = t.attach(0, &theirs)?;
     let mut late = || former.del("a former owner's DEL succeeds");
     if !t.card.link()?.carrier {
-        t.note("the new owner's stream", "not tested: the PF has no carrier");
+        t.left_out("the new owner's stream", "the PF has no carrier");
         late()?;
         return t.read_back(0, &theirs, " after a former owner's DEL");
     }
@@ -151,7 +151,7 @@ pub(super) fn vfio(t: &Trial) -> Step {
     bind_vfio(t, 0)?;
     let before = Snapshot::take(t.card)?;
     t.attach(0, &config)?.del("DEL succeeds")?;
-    t.note("enforcement", "not tested: that takes a user-space driver");
+    t.left_out("enforcement", "that takes a user-space driver");
     t.unchanged("DEL undoes ADD", &before, 0)
 }
 

@@ -108,11 +108,11 @@ pub(super) fn multicast(t: &Trial) -> Step {
     const UNJOINED: Mac = Mac([0x01, 0x00, 0x5e, 0x41, 0x93, 0x77]);
     let (peer, pod) = (t.peer()?, t.tenant(0, &Config::new().trust(true).addressed())?);
     let (group, control) = (|mac| peer.to(&pod).destination(mac), || peer.to(&pod));
+    pod.join(JOINED)?;
+    t.admitted("a joined group comes in", group(JOINED), control())?;
     for (_, ours, theirs) in address_pairs(&pod)?.into_iter().filter(|(_, ip, _)| ip.is_ipv6()) {
         t.delivers("neighbour discovery finds the pod", control(), (theirs, ours))?;
     }
-    pod.join(JOINED)?;
-    t.admitted("a joined group comes in", group(JOINED), control())?;
     t.blocked("another group stays out", group(UNJOINED), group(JOINED))?;
     t.accepted("all-multicast on a trusted VF", pod.change(LinkChange::new().all_multicast(true)))?;
     t.admitted("with all-multicast, any group comes in", group(UNJOINED), control())

@@ -2,11 +2,9 @@
 
 use ferrule_cni::Mac;
 
+pub(super) use crate::trial::{OTHER_VLAN, VLAN};
 use crate::trial::{Step, Stop, Trial};
 
-/// The VLAN that tests put a pod on, and one that it must stay out of.
-pub(super) const VLAN: u16 = 100;
-pub(super) const OTHER_VLAN: u16 = 200;
 /// Locally administered, so that no card has them.
 pub(super) const MAC: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0a]);
 pub(super) const OTHER_MAC: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0b]);

@@ -1,11 +1,13 @@
 //! What the kernel said while the other checks ran.
 
+use anyhow::anyhow;
+
 use crate::report::{LogLine, Verdict};
 use crate::rig::KernelLog;
 use crate::trial::{Step, Stop, Trial};
 
 /// Never right, whichever device they are about.
-const ALARMS: [&str; 11] = [
+const ALARMS: [&str; 10] = [
     "WARNING:",
     "BUG:",
     "Oops",
@@ -16,7 +18,6 @@ const ALARMS: [&str; 11] = [
     "IO_PAGE_FAULT",
     "NETDEV WATCHDOG",
     "Unit Hang",
-    "messages were overwritten",
 ];
 /// How drivers say that a VF misbehaved, in lower case.
 const ACCUSATIONS: [&str; 3] = ["malicious", "mdd", "spoofed"];
@@ -41,6 +42,11 @@ pub(super) fn kernel_log(t: &Trial) -> Step {
             let observed = format!("{} ({} such lines)", first.text, bad.len());
             t.expect(format!("the log is clean during {}", result.id), false, observed);
         }
+    }
+    let is_gap = |line: &LogLine| line.text == KernelLog::GAP;
+    if let Some(result) = t.earlier.iter().find(|result| result.kernel_log.iter().any(is_gap)) {
+        let id = &result.id;
+        return Err(anyhow!("the kernel's log overflowed during {id}; raise log_buf_len").into());
     }
     if quiet {
         let lines: usize = t.earlier.iter().map(|result| result.kernel_log.len()).sum();

@@ -15,6 +15,8 @@ use crate::wire::{Mark, Port, Tag};
 const RATE_TOLERANCE: RangeInclusive<f64> = 0.8..=1.1;
 /// i40e sets rates in steps of this many Mbit/s.
 const RATE_STEP: u32 = 50;
+/// A peer that loses one frame in this many spoils a measurement.
+const PEER_LOSS_ONE_IN: u32 = 50;
 const RATE_PAYLOAD: usize = 1500;
 const JUMBO: u32 = 9000;
 /// Past any receive buffer that a driver rounds a standard MTU up to.
@@ -86,12 +88,13 @@ pub(super) fn mtu(t: &Trial) -> Step {
 
     let jumbo = JUMBO.min(peer_mtu).min(pf.max_mtu.unwrap_or(JUMBO));
     if pf.mtu < jumbo && !t.bench.disruptive {
-        t.note("jumbo frames", "not tested: raising the PF's MTU needs --disruptive");
+        t.left_out("jumbo frames", "raising the PF's MTU needs --disruptive");
         return Ok(());
     }
     let raise = LinkChange::new().mtu(jumbo.max(pf.mtu));
     t.accepted(format!("MTU {jumbo} on the PF"), t.card.host.set_link(pf.index, raise))?;
     t.within(t.options.settle(), || Ok(t.card.link()?.carrier))?;
+    t.prove_size(jumbo)?;
     let pod = t.tenant(0, &Config::new())?;
     full_size(t, &pod, jumbo, "untagged", &[])
 }
@@ -125,7 +128,7 @@ fn measure(t: &Trial, config: &Config) -> Step<f64> {
         return Err(Stop::Fail("no full-size frame reaches the peer".into()));
     }
     let frame = flow.frame.bytes(Mark { series: u32::MAX, number: 0 });
-    let flood = |time: Duration| -> Step<f64> {
+    let flood = |time: Duration| -> Step<(u32, f64)> {
         let start = Instant::now();
         peer.take_counts()?;
         while start.elapsed() < time {
@@ -133,12 +136,19 @@ fn measure(t: &Trial, config: &Config) -> Step<f64> {
             pod.send(&frame)?;
         }
         // The socket counts the frames that it has no room for too, so none need be read.
-        let bits = f64::from(peer.take_counts()?.frames) * frame.len() as f64 * 8.0;
-        Ok(bits / start.elapsed().as_secs_f64() / 1e6)
+        let frames = peer.take_counts()?.frames;
+        let bits = f64::from(frames) * frame.len() as f64 * 8.0;
+        Ok((frames, bits / start.elapsed().as_secs_f64() / 1e6))
     };
     // The first part fills the queues and uses up the limiter's burst.
     flood(t.options.rate_window() / 4)?;
-    flood(t.options.rate_window())
+    let before = t.witness(&flow)?;
+    let (frames, rate) = flood(t.options.rate_window())?;
+    // A peer that cannot keep up would pass for a cap. With no cap, it only lowers those tried.
+    if !config.settings.is_empty() {
+        t.rule_out_peer(&flow, &before, u64::from(frames / PEER_LOSS_ONE_IN).max(1))?;
+    }
+    Ok(rate)
 }
 
 #[cfg(test)]

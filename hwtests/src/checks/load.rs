@@ -80,7 +80,7 @@ pub(super) fn churn_soak(t: &Trial) -> Step {
                 format!("a median of {first} ms in the first quarter, {last} ms in the last");
             t.expect("ADD does not slow down", last <= first * MAX_SLOWDOWN, observed);
         }
-        None => t.note("ADD's trend", format!("not tested: needs {CYCLES_FOR_TREND} cycles")),
+        None => t.left_out("ADD's trend", format!("needs {CYCLES_FOR_TREND} cycles")),
     }
     Ok(())
 }

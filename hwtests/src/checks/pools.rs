@@ -61,7 +61,7 @@ pub(super) fn allocate(t: &Trial) -> Step {
     let mut pools = vec![vf_pool(t, "kernel", 1)];
     let has_vfio = match bind_vfio(t, 0) {
         Err(Stop::Skip(why)) => {
-            t.note("device nodes and CDI", format!("not tested: {why}"));
+            t.left_out("device nodes and CDI", why);
             false
         }
         bound => bound.map(|()| true)?,

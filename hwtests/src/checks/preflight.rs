@@ -1,8 +1,9 @@
 //! Whether the other checks' results can be laid at the card's door.
 
+use anyhow::anyhow;
 use ferrule_pci::Sysfs;
 
-use crate::trial::{Step, Trial};
+use crate::trial::{Kind, Step, Trial};
 
 pub(super) fn preflight(t: &Trial) -> Step {
     let card = t.card;
@@ -23,7 +24,7 @@ pub(super) fn preflight(t: &Trial) -> Step {
         groups.dedup();
         t.note("IOMMU", format!("on; the PF and {} VFs are in {} groups", vfs.len(), groups.len()));
     } else {
-        t.note("IOMMU", "off, so vfio is not tested");
+        t.note("IOMMU", "off, so the checks of vfio are skipped");
     }
 
     if let Some(pcie) = card.function.pcie_link()? {
@@ -35,9 +36,23 @@ pub(super) fn preflight(t: &Trial) -> Step {
         );
     }
 
-    if t.peer_for("the cable")?.is_some() {
-        t.expect("the peer is on the PF's cable", true, "a marked frame from the PF reached it");
-    }
     t.note("link", card.speed().map_or("no speed known".into(), |speed| format!("{speed} Mbit/s")));
-    Ok(())
+    t.peer_for("the cable")?;
+    let mut lost = Vec::new();
+    for crossing in t.crossings() {
+        let (claim, observed) = (format!("the rig carries {crossing}"), &crossing.observed);
+        if crossing.carried {
+            t.expect(claim, true, observed);
+        } else if crossing.kind == Kind::Qinq {
+            // Many a sound PF has no use for it. `qinq` ends in an error if it needs it.
+            t.left_out(crossing, format!("the rig or the PF does not carry it: {observed}"));
+        } else {
+            t.note(format!("the rig loses {crossing}"), observed);
+            lost.push(crossing.to_string());
+        }
+    }
+    match lost.is_empty() {
+        true => Ok(()),
+        false => Err(anyhow!("the rig does not carry {}", lost.join(", ")).into()),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use anyhow::anyhow;
 use ferrule_kubelet::device_plugin::HEALTHY;
 use ferrule_link::LinkChange;
 
@@ -23,7 +24,7 @@ pub(super) fn pf_flap(t: &Trial) -> Step {
             Some(pools::start(t, &[pool], &[])?)
         }
         Err(_) => {
-            t.note("the VF's health", "not tested: needs sriovdp in --bin-dir");
+            t.left_out("the VF's health", "needs sriovdp in --bin-dir");
             None
         }
     };
@@ -40,6 +41,9 @@ pub(super) fn pf_flap(t: &Trial) -> Step {
     let (start, settle) = (Instant::now(), t.options.settle());
     let recovered = t.opens(&peer.to(&pod).tag(tag), settle)? && t.opens(&pod.to(peer), settle)?;
     let outage = format!("{:.1} s after the PF came up", start.elapsed().as_secs_f64());
+    if !recovered && !peer.link()?.carrier && t.card.link()?.carrier {
+        return Err(anyhow!("the PF's carrier came back, and the peer's did not").into());
+    }
     t.expect(
         "traffic resumes by itself",
         recovered,

@@ -15,9 +15,8 @@ pub(crate) fn select(only: &[String], skip: &[String]) -> Result<Vec<&'static Ch
         Ok(names.iter().map(|name| named(name)).collect::<Result<Vec<_>>>()?.concat())
     };
     let (wanted, unwanted) = (resolve(only)?, resolve(skip)?);
-    let among = |list: &[&Check], check: &Check| list.iter().any(|other| other.id == check.id);
     let chosen =
-        |check: &&Check| (only.is_empty() || among(&wanted, check)) && !among(&unwanted, check);
+        |check: &&Check| (only.is_empty() || check.is_among(&wanted)) && !check.is_among(&unwanted);
     let selected: Vec<_> = CHECKS.iter().filter(chosen).collect();
     ensure!(!selected.is_empty(), "--skip leaves no check to run");
     Ok(selected)

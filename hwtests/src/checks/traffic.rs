@@ -33,11 +33,11 @@ pub(super) fn vf_to_vf(t: &Trial) -> Step {
     let claim = "VFs with link_state enable switch with no carrier";
     let force = |vf| t.card.set(vf, VfSetting::LinkState(VfLinkState::Enable));
     if let Err(error) = force(0).and_then(|()| force(1)) {
-        t.note(claim, format!("not tested: the driver refuses link_state: {error}"));
+        t.left_out(claim, format!("the driver refuses link_state: {error}"));
     } else if drop_carrier(t)? {
         t.passes(claim, a.to(&b))?;
     } else {
-        t.note(claim, "not tested: the PF keeps its carrier when the peer is down");
+        t.left_out(claim, "the PF keeps its carrier when the peer is down");
     }
     Ok(())
 }
@@ -55,15 +55,20 @@ pub(super) fn announce(t: &Trial) -> Step {
     drop(first);
 
     peer.clear()?;
+    let before = t.witness(&peer.to(peer))?;
     let second = t.tenant(1, &config)?;
     let (pairs, mut heard) = (address_pairs(&second)?, Vec::new());
     t.within(TIMEOUT, || {
         for packet in peer.receive(Duration::ZERO)?.iter().filter(|p| p.source() == second.mac) {
-            t.capture(peer, packet);
-            heard.extend(packet.announced());
+            if let Some(address) = packet.announced() {
+                t.capture(peer, packet);
+                heard.push(address);
+            }
         }
         Ok(pairs.iter().all(|(_, ours, _)| heard.contains(ours)))
     })?;
+    let unheard = pairs.iter().filter(|(_, ours, _)| !heard.contains(ours)).count();
+    t.rule_out_peer(&second.to(peer), &before, unheard as u64)?;
     for (family, ours, theirs) in pairs {
         let count = heard.iter().filter(|&&address| address == ours).count();
         let observed = format!("{count} seen for {ours} from {}", second.mac);

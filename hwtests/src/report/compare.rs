@@ -2,12 +2,15 @@
 
 use std::fmt;
 
+use super::caveats::listed;
 use super::model::{CheckResult, Outcome, Report, Verdict};
 use super::summary::{percentile, printable};
 
 /// The differences between two runs, each as a line of text.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Comparison {
+    /// Why the verdicts of the two cannot simply be set side by side.
+    pub unlike: Vec<String>,
     pub rig: Vec<String>,
     pub regressions: Vec<String>,
     pub improvements: Vec<String>,
@@ -19,7 +22,7 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub(crate) fn new(old: &Report, new: &Report) -> Self {
         let attach_ms = median_attach(old).zip(median_attach(new));
-        let mut changes = Self { attach_ms, ..Self::default() };
+        let mut changes = Self { unlike: unlike(old, new), attach_ms, ..Self::default() };
         for ((label, was), (_, is)) in old.rig.rows().into_iter().zip(new.rig.rows()) {
             changes.rig.extend((was != is).then(|| format!("{label}: {was} -> {is}")));
         }
@@ -29,9 +32,9 @@ impl Comparison {
         }
         changes.regressions.extend(new.incomplete.iter().map(|why| format!("the run: {why}")));
         for was in &old.checks {
-            changes.add(was, find(new, &was.id));
+            changes.add(was, new.check(&was.id));
         }
-        let added = new.checks.iter().filter(|is| find(old, &is.id).is_none());
+        let added = new.checks.iter().filter(|is| old.check(&is.id).is_none());
         changes.other.extend(added.map(|is| format!("{}: not run -> {}", is.id, state(is))));
         changes
     }
@@ -48,6 +51,10 @@ impl Comparison {
             (verdict, Some(is)) if is.verdict == verdict => return,
             // Also when it was only left out: a comparison must not pass for want of evidence.
             (Pass, _) => &mut self.regressions,
+            // The driver refused both times, and only the claim is new.
+            (Unsupported, Some(is)) if is.claimed && is.is_refusal() && !was.claimed => {
+                &mut self.other
+            }
             (Unsupported, Some(is)) if is.verdict == Fail => &mut self.regressions,
             (_, Some(is)) if is.verdict == Pass => &mut self.improvements,
             _ => &mut self.other,
@@ -59,6 +66,7 @@ impl Comparison {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sections = [
+            ("Not like for like", &self.unlike),
             ("Rig", &self.rig),
             ("Regressions", &self.regressions),
             ("Improvements", &self.improvements),
@@ -79,8 +87,29 @@ impl fmt::Display for Comparison {
     }
 }
 
-fn find<'a>(report: &'a Report, id: &str) -> Option<&'a CheckResult> {
-    report.checks.iter().find(|check| check.id == id)
+fn unlike(old: &Report, new: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (which, this, other) in [("first", old, new), ("second", new, old)] {
+        let own = listed(this.claimed().difference(&other.claimed()).map(|&id| id.to_owned()));
+        lines
+            .extend(own.map(|ids| format!("The claims differ: only the {which} run claims {ids}")));
+    }
+    for (which, this, other) in [("first", old, new), ("second", new, old)] {
+        let short = listed(this.shortfalls()).filter(|_| this.shortfalls() != other.shortfalls());
+        lines.extend(short.map(|short| format!("The {which} run was cut short: {short}")));
+    }
+    if old.rig.platform != new.rig.platform {
+        let (was, is) = (old.rig.platform, new.rig.platform);
+        lines.push(format!("The first card is {was}, and the second is {is}."));
+    }
+    lines
+}
+
+impl CheckResult {
+    /// Whether all that went wrong is that the driver does not have the feature.
+    fn is_refusal(&self) -> bool {
+        self.reason.starts_with(Self::CLAIMED_BUT)
+    }
 }
 
 fn state(check: &CheckResult) -> String {

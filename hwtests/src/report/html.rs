@@ -2,9 +2,9 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::model::{CheckResult, Platform, Report, Verdict};
+use super::model::{CheckResult, Report, Verdict};
 use super::plot;
-use super::summary::printable;
+use super::summary::{Standing, printable};
 
 /// Rig rows beyond these are folded away.
 const MAIN_RIG_ROWS: usize = 12;
@@ -49,20 +49,37 @@ pub(super) fn page(report: &Report) -> String {
 }
 
 fn result(report: &Report) -> Markup {
-    let (class, word) = if report.is_green() { ("pass", "Passed") } else { ("fail", "Not passed") };
     html! {
         div.tally {
-            div class={ "result " (class) } {
-                b { (word) }
-                (printable(report.defect().unwrap_or("overall")))
-            }
+            div class={ "result " (tone(report)) } { b { (report.standing().word()) } (qualifier(report)) }
             @for verdict in Verdict::ALL {
                 @let count = report.count(verdict);
                 div class=[(count > 0).then_some(verdict)] { b { (count) } (verdict) }
             }
         }
-        @if report.rig.platform == Platform::Emulated {
-            p.notice { b { "Emulated card. " } "These results say nothing about hardware." }
+        (caveats(report))
+    }
+}
+
+/// The class that colours a run's result. Only a pass with no reservation is green.
+fn tone(report: &Report) -> &'static str {
+    match report.standing() {
+        Standing::NotPassed => "fail",
+        Standing::Passed if report.reservations().is_none() => "pass",
+        _ => "partial",
+    }
+}
+
+fn qualifier(report: &Report) -> String {
+    let parts: Vec<_> = report.defect().into_iter().chain(report.reservations()).collect();
+    if parts.is_empty() { "overall".into() } else { printable(&parts.join("; ")) }
+}
+
+fn caveats(report: &Report) -> Markup {
+    let caveats = report.caveats();
+    html! {
+        @if !caveats.is_empty() {
+            div.notice { @for (label, text) in caveats { p { b { (label) ": " } (printable(&text)) } } }
         }
     }
 }
@@ -103,10 +120,11 @@ fn matrix(report: &Report) -> Markup {
                             td.name { a href={ "#check-" (number) } { (printable(&check.id)) } }
                             td { (badge(check.verdict)) }
                             @for word in check.fact_words() { td class={ "fact " (word) } { (word) } }
-                            @if check.reason.is_empty() {
+                            @let remark = check.remark();
+                            @if remark.is_empty() {
                                 td.quiet { (printable(&check.proves)) }
                             } @else {
-                                td { (printable(&check.reason)) }
+                                td { (printable(&remark)) }
                             }
                         }
                     }

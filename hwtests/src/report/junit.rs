@@ -9,15 +9,19 @@ pub(super) fn document(report: &Report) -> String {
     // CI shows a file of skips as green, so a defective run gets a failing case of its own.
     let defect = report.defect();
     let extra = usize::from(defect.is_some());
-    let skipped = report.count(Verdict::Skipped) + report.count(Verdict::Unsupported);
+    // Few CI servers show properties, so each caveat is a skipped case.
+    let caveats = report.caveats();
+    let skipped =
+        report.count(Verdict::Skipped) + report.count(Verdict::Unsupported) + caveats.len();
     html! {
         (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
         testsuites {
-            testsuite name="hwtests" tests=(report.checks.len() + extra)
+            testsuite name="hwtests" tests=(report.checks.len() + caveats.len() + extra)
                 failures=(report.count(Verdict::Fail)) errors=(report.count(Verdict::Error) + extra)
                 skipped=(skipped) time=(report.seconds)
                 timestamp=(printable(report.started.trim_end_matches('Z'))) {
                 properties {
+                    property name="Result" value=(printable(&report.headline())) {}
                     @for (label, value) in report.rig.rows() {
                         property name=(label) value=(printable(&value)) {}
                     }
@@ -39,7 +43,11 @@ pub(super) fn document(report: &Report) -> String {
                         }
                     }
                 }
-                @if let Some(defect) = defect {
+                @for (label, text) in &caveats {
+                    "\n"
+                    testcase classname="hwtests.caveats" name=(label) { skipped message=(printable(text)) {} }
+                }
+                @if let Some(defect) = &defect {
                     testcase classname="hwtests" name="run" { error message=(printable(defect)) {} }
                 }
             }

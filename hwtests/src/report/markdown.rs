@@ -7,16 +7,20 @@ pub(super) fn summary(report: &Report) -> String {
     let mut lines = vec![
         format!("# SR-IOV validation: {}\n", escape(&report.rig.card)),
         format!("**{}**\n", escape(&report.headline())),
+    ];
+    let caveats = report.caveats().into_iter();
+    lines.extend(caveats.map(|(label, text)| format!("**{label}:** {}\n", escape(&text))));
+    lines.extend([
         format!("Run at {} with hwtests {}.\n", escape(&report.started), escape(&report.suite)),
         "| Rig | |\n|---|---|".into(),
-    ];
+    ]);
     let rig = report.rig.rows().into_iter();
     lines.extend(rig.map(|(label, value)| format!("| {label} | {} |", escape(&value))));
     lines.push("\n| Check | Verdict | Accepted | Read back | Enforced | Reason |".into());
     lines.push("|---|---|---|---|---|---|".into());
     lines.extend(report.checks.iter().map(|check| {
         let (id, facts) = (escape(&check.id), check.fact_words().join(" | "));
-        format!("| {id} | {} | {facts} | {} |", check.verdict, escape(&check.reason))
+        format!("| {id} | {} | {facts} | {} |", check.verdict, escape(&check.remark()))
     }));
     lines.join("\n") + "\n"
 }

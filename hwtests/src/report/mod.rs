@@ -1,5 +1,6 @@
 //! `report.json`, and the documents that are made from it.
 
+mod caveats;
 mod compare;
 mod html;
 mod junit;
@@ -20,6 +21,9 @@ pub(crate) use summary::{percentile, printable};
 
 /// A full run on 256 VFs writes about 1 MiB.
 const MAX_BYTES: usize = 32 << 20;
+/// All that [`Report::save`] and [`Report::render`] write.
+pub(crate) const FILES: [&str; 5] =
+    ["report.json", "report.schema.json", "report.html", "report.md", "junit.xml"];
 const SCHEMA: &str = include_str!("../../report.schema.json");
 
 impl Report {

@@ -27,6 +27,12 @@ pub(crate) struct Report {
     pub rig: Inventory,
     /// The counts and time limits that it ran with.
     pub options: BTreeMap<String, String>,
+    /// The checks that the vendor's list of features names, whether or not they ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<String>,
+    /// The checks that --only or --skip left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_selected: Vec<String>,
     /// The checks, in the order that they ran.
     pub checks: Vec<CheckResult>,
 }
@@ -191,6 +197,18 @@ pub(crate) struct LogLine {
     /// The syslog level: 3 is an error, 4 a warning.
     pub level: u8,
     pub text: String,
+}
+
+impl CheckResult {
+    /// How the reason begins when a claim has made a failure of the driver's refusal.
+    pub(crate) const CLAIMED_BUT: &str = "claimed, but ";
+}
+
+impl Finding {
+    /// How the note about a part that was left out begins.
+    pub(crate) const LEFT_OUT: &str = "not tested: ";
+    /// The part that is left out when the rig breaks under a check that has already failed.
+    pub(crate) const CUT_OFF: &str = "what came after the rig's error";
 }
 
 impl Verdict {

@@ -2,27 +2,76 @@
 
 use super::model::{CheckResult, Facts, Inventory, Report, Verdict};
 
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    Passed,
+    /// Nothing went wrong, but a claim was not tested.
+    Incomplete,
+    NotPassed,
+}
+
+impl Standing {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Passed => "Passed",
+            Self::Incomplete => "Incomplete",
+            Self::NotPassed => "Not passed",
+        }
+    }
+}
+
 impl Report {
     pub(crate) fn count(&self, verdict: Verdict) -> usize {
         self.checks.iter().filter(|check| check.verdict == verdict).count()
     }
 
+    pub(super) fn check(&self, id: &str) -> Option<&CheckResult> {
+        self.checks.iter().find(|check| check.id == id)
+    }
+
     /// What is wrong with the run as a whole, whatever its checks say.
-    pub(super) fn defect(&self) -> Option<&str> {
-        let nothing_passed = self.count(Verdict::Pass) == 0;
-        self.incomplete.as_deref().or(nothing_passed.then_some("no check passed"))
+    pub(super) fn defect(&self) -> Option<String> {
+        let unproven = self.unproven();
+        let unproven = (!unproven.is_empty())
+            .then(|| format!("claimed but not tested: {}", unproven.join(", ")));
+        let nothing_passed = (self.count(Verdict::Pass) == 0).then(|| "no check passed".into());
+        self.incomplete.clone().or(unproven).or(nothing_passed)
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        let faults = self.count(Verdict::Fail) + self.count(Verdict::Error);
+        if faults > 0 || self.incomplete.is_some() {
+            Standing::NotPassed
+        } else if !self.unproven().is_empty() {
+            Standing::Incomplete
+        } else if self.defect().is_some() {
+            Standing::NotPassed
+        } else {
+            Standing::Passed
+        }
     }
 
     pub(crate) fn is_green(&self) -> bool {
-        self.defect().is_none() && self.count(Verdict::Fail) + self.count(Verdict::Error) == 0
+        self.standing() == Standing::Passed
+    }
+
+    /// What keeps the result from meaning all that it could.
+    pub(super) fn reservations(&self) -> Option<String> {
+        self.is_cut_short().then(|| "cut short".into())
     }
 
     /// The result in one line.
     pub(crate) fn headline(&self) -> String {
         let counts = Verdict::ALL.map(|verdict| format!("{} {verdict}", self.count(verdict)));
-        let result = if self.is_green() { "PASSED" } else { "NOT PASSED" };
-        let defect = self.defect().map(|defect| format!(" ({defect})")).unwrap_or_default();
-        format!("{result}{defect}: {}", counts.join(", "))
+        let aside = |text: Option<String>| text.map(|it| format!(" ({it})")).unwrap_or_default();
+        // A pass must not be read without its reservations.
+        let (before, after) = match self.is_green() {
+            true => (self.reservations(), None),
+            false => (self.defect(), self.reservations()),
+        };
+        let result = self.standing().word().to_uppercase();
+        format!("{result}{}: {}{}", aside(before), counts.join(", "), aside(after))
     }
 }
 
@@ -53,6 +102,14 @@ impl Inventory {
 }
 
 impl CheckResult {
+    /// Why it did not pass, or what its pass leaves out.
+    pub(crate) fn remark(&self) -> String {
+        match self.gaps().filter(|_| self.reason.is_empty()) {
+            Some(gaps) => format!("left out: {gaps}"),
+            None => self.reason.clone(),
+        }
+    }
+
     /// The matrix's cells for accepted, read back and enforced.
     pub(crate) fn fact_words(&self) -> [&'static str; 3] {
         let Some(Facts { accepted, read_back, enforced }) = self.facts else { return [""; 3] };

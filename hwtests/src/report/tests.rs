@@ -12,6 +12,7 @@ fn sample() -> Report {
 fn with_verdicts(verdicts: &[Verdict]) -> Report {
     let mut report = sample();
     report.checks.truncate(verdicts.len());
+    report.checks.iter_mut().for_each(|check| check.claimed = false);
     report.checks.iter_mut().zip(verdicts).for_each(|(check, &verdict)| check.verdict = verdict);
     report
 }
@@ -91,7 +92,7 @@ fn strings_from_devices_and_logs_stay_text() {
     let case = parsed.descendants().find(|node| node.has_tag_name("testcase")).unwrap();
     assert_eq!(case.attribute("name").unwrap(), printable(HOSTILE));
     let summary = markdown::summary(&report);
-    assert_eq!(summary.lines().count(), markdown::summary(&sample()).lines().count());
+    assert!(!summary.contains("\n# e"));
     assert!(summary.contains(r"\<script\>a\</script\>\]\]\>\&b;\|\[c\](d) \# e"));
     for text in [page, xml, summary, Comparison::new(&sample(), &report).to_string()] {
         assert!(!text.contains(['\0', '\x1b', '\u{202e}']));
@@ -138,4 +139,62 @@ fn percentiles_are_by_nearest_rank() {
     let values: Vec<f64> = (1..=200).rev().map(f64::from).collect();
     assert_eq!([50, 99, 100].map(|p| percentile(&values, p).unwrap()), [100.0, 198.0, 200.0]);
     assert_eq!((percentile(&[7.0], 50), percentile(&[], 50)), (Some(7.0), None));
+}
+
+/// The HTML, Markdown and JUnit files.
+fn documents(report: &Report) -> [String; 3] {
+    [html::page(report), markdown::summary(report), junit::document(report)]
+}
+
+#[test]
+fn a_claim_that_was_skipped_or_not_selected_makes_the_run_incomplete() {
+    let mut report = with_verdicts(&[Verdict::Pass, Verdict::Skipped]);
+    report.claims = vec!["vlan".into()];
+    assert!(report.is_green());
+    report.claims.push("mtu".into());
+    // This is all that a report without the list has.
+    (report.checks[1].claimed, report.checks[1].reason) = (true, "needs a peer".into());
+    assert!(!report.is_green());
+    assert!(report.headline().starts_with("INCOMPLETE (claimed but not tested: mtu, spoofchk)"));
+    for text in documents(&report) {
+        assert!(text.contains("mtu (not selected), spoofchk (needs a peer)"), "{text}");
+    }
+    assert!(junit::document(&report).contains("errors=\"1\""));
+}
+
+#[test]
+fn every_format_says_what_was_cut_short() {
+    let quick = with_verdicts(&[Verdict::Pass]);
+    let full = Report { options: crate::options::Options::full().listed(), ..quick.clone() };
+    let narrow = Report { not_selected: vec!["qinq".into(), "mtu".into()], ..full.clone() };
+    assert!(full.headline().starts_with("PASSED: "));
+    assert!(documents(&full).iter().all(|text| !text.to_lowercase().contains("cut short")));
+    for (report, what) in [(quick, "cycles 7 of 1000, frames 10 of 100."), (narrow, "qinq, mtu.")] {
+        assert!(report.headline().starts_with("PASSED (cut short): "));
+        assert!(documents(&report).iter().all(|text| text.contains(what)), "{what}");
+    }
+}
+
+#[test]
+fn a_pass_names_the_parts_that_it_left_out() {
+    let mut report = with_verdicts(&[Verdict::Pass]);
+    let (claim, observed) = ("jumbo frames".into(), "not tested: needs --disruptive".into());
+    let gap = Finding { stage: Stage::Observed, outcome: Outcome::Note, claim, observed };
+    report.checks[0].evidence.push(gap);
+    assert_eq!(report.checks[0].remark(), "left out: jumbo frames");
+    assert!(documents(&report).iter().all(|text| text.contains("vlan (jumbo frames)")));
+}
+
+#[test]
+fn a_comparison_opens_with_differing_claims_and_blames_no_card_for_them() {
+    let (old, mut new) = (sample(), sample());
+    new.rig.firmware = "9.9".into();
+    let qinq = &mut new.checks[2];
+    (qinq.claimed, qinq.verdict) = (true, Verdict::Fail);
+    qinq.reason.insert_str(0, CheckResult::CLAIMED_BUT);
+    let changes = Comparison::new(&old, &new);
+    let first = "Not like for like\n  The claims differ: only the second run claims qinq.\nRig\n";
+    assert!(changes.to_string().starts_with(first), "{changes}");
+    assert_eq!((changes.regressions.len(), changes.other.len()), (0, 1));
+    assert_eq!(Comparison::new(&old, &old).unlike, [""; 0]);
 }

@@ -1,8 +1,11 @@
 //! The port under test.
 
 use anyhow::{Context, Result, bail, ensure};
+use ferrule_host::{UDEV_TIMEOUT, awaits_udev};
 use ferrule_link::{Link, Netlink, Vf, VfSetting};
 use ferrule_pci::{Function, PciAddress, Sysfs};
+
+use crate::wait::poll;
 
 /// A PF, as netlink and sysfs know it.
 pub(crate) struct Card {
@@ -63,6 +66,19 @@ impl Card {
 
     pub(crate) fn all_vfs_on_host(&self) -> Result<bool> {
         Ok(self.vf_links()?.iter().all(|(_, link)| link.is_some()))
+    }
+
+    /// Until it is done with the VFs on the host, udev may give each a name and a MAC of its own.
+    pub(crate) fn await_udev(&self) -> Result<()> {
+        let has_finished = || {
+            // With no link named, this asks only whether udev is busy, which saves reading them all.
+            if !awaits_udev(|| None) {
+                return Ok(true);
+            }
+            let mut links = self.vf_links()?.into_iter().filter_map(|(_, link)| link);
+            anyhow::Ok(!links.any(|link| awaits_udev(|| Some(link.index))))
+        };
+        poll(UDEV_TIMEOUT, has_finished).map(drop)
     }
 
     pub(super) fn ensure_sriov(&self) -> Result<()> {

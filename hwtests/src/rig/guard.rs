@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use ferrule_host::{DeviceUse, LinkUse, LinkUses};
 use ferrule_link::Link;
-use ferrule_pci::{Function, Sysfs, device_info};
+use ferrule_pci::{Function, Sysfs};
 
 use super::card::Card;
+use super::kubernetes;
 
 /// Fails, saying why, unless a run may take these ports.
 pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
@@ -58,10 +59,10 @@ fn ensure_idle(uses: &LinkUses, link: &Link) -> Result<()> {
 
 /// Fails if a pod, a process, the host or the kubelet has any of the card's VFs.
 fn ensure_vfs_idle(card: &Card, uses: &LinkUses) -> Result<()> {
-    let offered = device_info::plugin_files(Path::new(device_info::PLUGIN_DIR))?;
+    let offered = kubernetes::uses()?;
     for (vf, link) in card.vf_links()? {
-        let used = match (offered.iter().find(|(address, _)| *address == vf.address()), &link) {
-            (Some((_, file)), _) => Some(format!("a device plugin offers it ({})", file.display())),
+        let used = match (offered.get(&vf.address()), &link) {
+            (Some(how), _) => Some(how.clone()),
             (None, Some(link)) => link_use(uses, link).map(|how| format!("{} {how}", link.name)),
             (None, None) => hidden_user(&vf)?,
         };

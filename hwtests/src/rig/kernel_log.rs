@@ -17,6 +17,9 @@ const WARNING: u8 = 4;
 pub(crate) struct KernelLog(File);
 
 impl KernelLog {
+    /// The line that stands for messages which were lost before they could be read.
+    pub(crate) const GAP: &str = "(messages were overwritten)";
+
     /// Starts after the newest message.
     pub(crate) fn open() -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -32,7 +35,7 @@ impl KernelLog {
             let line = match self.0.read(&mut record) {
                 Ok(length) => parse(&String::from_utf8_lossy(&record[..length])),
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-                    Some(LogLine { level: WARNING, text: "(messages were overwritten)".into() })
+                    Some(LogLine { level: WARNING, text: Self::GAP.into() })
                 }
                 Err(_) => break,
             };

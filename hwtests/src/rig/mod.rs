@@ -5,6 +5,7 @@ mod guard;
 mod inventory;
 mod journal;
 mod kernel_log;
+mod kubernetes;
 mod peer;
 mod restore;
 mod sandbox;
@@ -23,6 +24,7 @@ pub(crate) use sandbox::{CDI_DIR, LEASE_DIR, SCRATCH_DIR};
 pub(crate) use state::Snapshot;
 
 use crate::wait::poll;
+use crate::wire::{Counters, Errors};
 use journal::Entry;
 use sandbox::Sandbox;
 
@@ -80,6 +82,15 @@ impl Rig {
         self.baseline.restore(&self.card, self.settle)?;
         self.peer.iter().try_for_each(Peer::raise)?;
         self.sandbox.wipe()
+    }
+
+    /// The error counters of the PF, and of the peer if there is one.
+    pub(crate) fn errors(&self) -> Result<Vec<(&'static str, Errors)>> {
+        let mut errors = vec![("PF", Counters::open(&self.card.name)?.read()?)];
+        if let Some(peer) = &self.peer {
+            errors.push(("peer", peer.port.errors()?));
+        }
+        Ok(errors)
     }
 
     /// As dropping it, but with the outcome.

@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 use ipnet::IpNet;
 
-use crate::wire::Port;
+use crate::wire::{Counters, Port};
 
 const JUMBO_MTU: u32 = 9000;
 
@@ -16,8 +16,6 @@ pub(crate) struct Peer {
     pub port: Port,
     /// Its name and driver.
     pub description: String,
-    /// Whether a frame from the PF reached it, once that has been tried.
-    pub cabled: OnceLock<bool>,
     home: Netns,
 }
 
@@ -35,10 +33,11 @@ impl Peer {
         netns
             .run(|| fs::write("/proc/sys/net/ipv6/conf/default/accept_dad", "0"))?
             .context("the checks need IPv6, which this kernel has turned off")?;
+        let counters = Counters::open(name)?;
         host.set_link(link.index, LinkChange::new().netns(&netns))
             .with_context(|| format!("cannot move the peer {name} to a namespace"))?;
-        let port = Port::open(Port::PEER, netns, name)?;
-        let peer = Self { port, description, cabled: OnceLock::new(), home };
+        let port = Port::open(Port::PEER, netns, name)?.with_counters(counters);
+        let peer = Self { port, description, home };
         // It must take any frame, and be able to send one that is too large for a VF.
         let mtu = link.max_mtu.map_or(link.mtu, |most| most.min(JUMBO_MTU));
         peer.port.change(LinkChange::new().mtu(mtu).promiscuous(true))?;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use ferrule_host::{UDEV_TIMEOUT, awaits_udev};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, VfSetting, VfVlan, VlanProtocol};
 use ferrule_pci::Function;
 
@@ -16,7 +15,7 @@ impl Snapshot {
     pub(crate) fn restore(&self, card: &Card, limit: Duration) -> Result<()> {
         let mut obstacle = anyhow!("the changes did not hold");
         let restored = poll(limit, || {
-            poll(UDEV_TIMEOUT, || has_udev_finished(card))?;
+            card.await_udev()?;
             let now = Snapshot::take(card)?;
             let done = self.changes(&now).is_empty();
             if !done && let Err(error) = self.approach(card, &now) {
@@ -56,12 +55,6 @@ impl Snapshot {
         // One VF's failure must not keep the others from their turn.
         outcomes.collect::<Vec<_>>().into_iter().collect()
     }
-}
-
-/// Until then, udev could put its own name and MAC over those that are restored.
-fn has_udev_finished(card: &Card) -> Result<bool> {
-    let mut links = card.vf_links()?.into_iter().filter_map(|(_, link)| link);
-    Ok(!links.any(|link| awaits_udev(|| Some(link.index))))
 }
 
 impl VfState {

@@ -4,13 +4,13 @@ use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 
 use super::state::{Bench, Record, Trial, milliseconds};
 use super::verdict::{self, Step, Stop};
 use crate::report::{CheckResult, LogLine};
 use crate::rig::KernelLog;
-use crate::wire::pcap;
+use crate::wire::pcap::Captures;
 
 pub(crate) struct Check {
     pub group: &'static str,
@@ -40,33 +40,45 @@ impl Check {
         Self { provokes: true, ..self }
     }
 
+    pub(crate) fn is_among(&self, checks: &[&Self]) -> bool {
+        checks.iter().any(|other| other.id == self.id)
+    }
+
     /// Runs the check, and then says whether the rig could be made ready for another.
     pub(crate) fn conduct(
         &self,
         bench: Bench,
         earlier: &[CheckResult],
         claimed: bool,
-    ) -> (CheckResult, anyhow::Result<()>) {
+    ) -> (CheckResult, Captures, anyhow::Result<()>) {
         let trial = Trial::new(bench, self.is_setting, earlier);
         let (start, log) = (Instant::now(), KernelLog::open());
         let run = || {
             trial.proceed()?;
             self.needs.iter().try_for_each(|&need| trial.require(need))?;
-            (self.run)(&trial)
+            let before = bench.rig.errors()?;
+            let end = (self.run)(&trial);
+            let noted = bench.rig.errors().map(|now| {
+                for ((port, is), (_, was)) in now.into_iter().zip(&before) {
+                    trial.note(format!("the {port}'s error counters"), is.since(was));
+                }
+            });
+            end.and(noted.map_err(Stop::from))
         };
         let end = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
             Err(anyhow!("the check panicked, which is a bug in hwtests").into())
         });
         let reset = bench.rig.reset();
         let log = log.map(KernelLog::read).unwrap_or_default();
-        (self.conclude(&trial, end, claimed, start.elapsed(), log), reset)
+        let (result, captures) = self.conclude(&trial, end, claimed, start.elapsed(), log);
+        (result, captures, reset)
     }
 
     /// The result of a check that cannot have its turn.
     pub(crate) fn abandon(&self, bench: Bench, claimed: bool) -> CheckResult {
         let trial = Trial::new(bench, self.is_setting, &[]);
         let end = Err(anyhow!("an earlier check left the rig unusable").into());
-        self.conclude(&trial, end, claimed, Duration::ZERO, Vec::new())
+        self.conclude(&trial, end, claimed, Duration::ZERO, Vec::new()).0
     }
 
     fn conclude(
@@ -76,21 +88,16 @@ impl Check {
         claimed: bool,
         took: Duration,
         log: Vec<LogLine>,
-    ) -> CheckResult {
-        let Record { evidence, calls, attach_ms, captures, .. } =
+    ) -> (CheckResult, Captures) {
+        let Record { mut evidence, calls, attach_ms, captures, .. } =
             std::mem::take(&mut *trial.record());
-        let (mut end, mut files) = (end, Vec::new());
-        for (port, packets) in captures.into_iter().filter(|(_, packets)| !packets.is_empty()) {
-            let file = format!("pcap/{}.{port}.pcap", self.id);
-            let written = std::fs::write(trial.bench.out.join(&file), pcap::encode(packets));
-            match written.with_context(|| format!("cannot write {file}")) {
-                Ok(()) => files.push(file),
-                Err(error) => end = Err(error.into()),
-            }
-        }
+        let file = |(port, packets)| (format!("pcap/{}.{port}.pcap", self.id), packets);
+        let captures: Captures = captures.into_iter().map(file).collect();
         let Self { id, group, proves, is_setting, .. } = *self;
+        let sequel = verdict::sequel(&evidence, &end);
         let (verdict, reason) = verdict::judge(&evidence, end, is_setting, claimed);
-        CheckResult {
+        evidence.extend(sequel);
+        let result = CheckResult {
             id: id.into(),
             group: group.into(),
             proves: proves.into(),
@@ -103,8 +110,9 @@ impl Check {
             calls,
             attach_ms,
             kernel_log: log,
-            captures: files,
-        }
+            captures: captures.keys().cloned().collect(),
+        };
+        (result, captures)
     }
 }
 

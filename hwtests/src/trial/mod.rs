@@ -1,6 +1,9 @@
 //! One check's turn on the rig: what it can do, and the evidence that it leaves.
 
+mod cable;
 mod check;
+mod crossing;
+mod loss;
 mod pod;
 mod series;
 mod state;
@@ -8,6 +11,7 @@ mod traffic;
 mod verdict;
 
 pub(crate) use check::{Check, Need};
+pub(crate) use crossing::{Kind, OTHER_VLAN, VLAN};
 pub(crate) use pod::{Pod, Tenant};
 pub(crate) use state::{Bench, Trial, milliseconds};
 pub(crate) use traffic::TIMEOUT;

@@ -62,6 +62,8 @@ impl Trial<'_> {
     /// A pod before its ADD.
     pub(crate) fn pod(&self, vf: u32, config: &Config) -> Step<Pod<'_>> {
         self.proceed()?;
+        // udev renames a VF that has just come back, and Go's ADD fails if that happens under it.
+        self.card.await_udev()?;
         self.prime(vf)?;
         let container_id = format!("hwtests-{:x}", self.next_serial());
         let path = Path::new(SCRATCH_DIR).join(&container_id);

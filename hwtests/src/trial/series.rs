@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use crate::wire::{Flow, Mark, Packet, Port};
+use crate::wire::{Flow, Mark, Packet, Port, Tag};
 
 pub(crate) struct Series {
     pub(super) id: u32,
@@ -51,6 +51,23 @@ impl Series {
 
     pub(crate) fn is_whole(&self) -> bool {
         self.arrived.len() == self.count as usize
+    }
+
+    /// Whether all arrived from the flow's source with exactly these tags, and what was seen.
+    pub(super) fn inspect(&self, flow: &Flow, tags: &[Tag]) -> (bool, String) {
+        let source = flow.frame.source;
+        let odd = self.arrived.values().find(|p| p.tags() != tags || p.source() != source);
+        let sample = odd.or(self.arrived.values().next()).map(|packet| {
+            let tags: Vec<_> = packet.tags().iter().map(Tag::to_string).collect();
+            let tags = if tags.is_empty() { "untagged".into() } else { tags.join(" + ") };
+            format!(", from {}, {tags}", packet.source())
+        });
+        let observed = format!("{}{} ({})", self.tally(), sample.unwrap_or_default(), flow.route());
+        (self.is_whole() && odd.is_none(), observed)
+    }
+
+    pub(super) fn lost(&self) -> u64 {
+        u64::from(self.count).saturating_sub(self.arrived.len() as u64)
     }
 
     pub(super) fn tally(&self) -> String {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use ferrule_link::LinkChange;
 
+use super::crossing::Crossing;
 use super::verdict::{Step, Stop};
 use crate::options::Options;
 use crate::plugin::Programs;
@@ -27,7 +27,8 @@ pub(crate) struct Bench<'a> {
     /// The ids of the checks that do what a driver should refuse, and may complain of.
     pub provoking: &'a [&'a str],
     pub interrupted: &'a AtomicBool,
-    pub out: &'a Path,
+    /// What the rig carries, once that has been tried.
+    pub cable: &'a OnceLock<Vec<Crossing>>,
 }
 
 /// What a check is handed. Its threads may share it.
@@ -127,7 +128,12 @@ impl<'a> Trial<'a> {
         self.find(stage, if held { Outcome::Held } else { Outcome::Broken }, claim, observed);
     }
 
-    /// Records a measurement, or a part that was left out.
+    /// Records a part that was not tested, which the report then names beside the verdict.
+    pub(crate) fn left_out(&self, part: impl Display, why: impl Display) {
+        self.note(part, format!("{}{why}", Finding::LEFT_OUT));
+    }
+
+    /// Records a measurement.
     pub(crate) fn note(&self, subject: impl Display, observed: impl Display) {
         self.find(Stage::Observed, Outcome::Note, subject, observed);
     }

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use anyhow::anyhow;
-use ferrule_link::Netns;
+use ferrule_cni::Mac;
 
+use super::loss::Witness;
 use super::series::Series;
 use super::state::Trial;
 use super::verdict::{Step, Stop};
@@ -21,34 +22,14 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
 const KNOCK_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a frame on another queue may lag behind the control that was sent after it.
 const LINGER: Duration = Duration::from_millis(20);
+/// Long enough that its frame needs no padding, for want of which a peer counts a length error.
+const DATAGRAM: usize = 32;
+/// IPv6's group of all nodes.
+const ALL_NODES: Mac = Mac([0x33, 0x33, 0, 0, 0, 1]);
 /// How many frames of a port a check's capture keeps.
 const MAX_CAPTURE: usize = 5000;
 
 impl Trial<'_> {
-    /// The far end of the cable, once a frame from the PF itself has reached it. Without that
-    /// test, a loose cable would look like a faulty card.
-    pub(crate) fn peer(&self) -> Step<&Port> {
-        let peer = self.rig.peer.as_ref().ok_or(Stop::Skip("needs --peer".into()))?;
-        if peer.cabled.get().is_none() {
-            let pf = Port::open("pf", Arc::new(Netns::current()?), &self.card.name)?;
-            let _ = peer.cabled.set(self.opens(&pf.to(&peer.port), self.options.settle())?);
-        }
-        if peer.cabled.get() != Some(&true) {
-            let (pf, peer) = (&self.card.name, &peer.description);
-            return Err(anyhow!("no frame from {pf} reaches {peer}; check the cable").into());
-        }
-        Ok(&peer.port)
-    }
-
-    /// The peer, for a part of a check that can be left out.
-    pub(crate) fn peer_for(&self, part: &str) -> Step<Option<&Port>> {
-        if self.rig.peer.is_none() {
-            self.note(part, "not tested: needs --peer");
-            return Ok(None);
-        }
-        self.peer().map(Some)
-    }
-
     /// Whether any frame of the flow gets through within `limit`.
     pub(crate) fn opens(&self, flow: &Flow, limit: Duration) -> Step<bool> {
         flow.to.clear()?;
@@ -68,22 +49,27 @@ impl Trial<'_> {
 
     /// Expects every frame to arrive, with exactly these tags.
     pub(crate) fn arrives(&self, claim: impl Display, flow: Flow, tags: &[Tag]) -> Step {
-        let limit = if self.opens(&flow, TIMEOUT)? { TIMEOUT } else { LINGER };
-        let mut series = self.series();
-        self.send(&flow, &mut series, self.options.frames)?;
-        self.gather(flow.to, &mut [&mut series], limit)?;
-
-        let source = flow.frame.source;
-        let odd = series.arrived.values().find(|p| p.tags() != tags || p.source() != source);
-        let sample = odd.or(series.arrived.values().next()).map(|packet| {
-            let tags: Vec<_> = packet.tags().iter().map(Tag::to_string).collect();
-            let tags = if tags.is_empty() { "untagged".into() } else { tags.join(" + ") };
-            format!(", from {}, {tags}", packet.source())
-        });
-        let observed =
-            format!("{}{} ({})", series.tally(), sample.unwrap_or_default(), flow.route());
-        self.expect(claim, series.is_whole() && odd.is_none(), observed);
+        let (series, before) = self.exchange(&flow)?;
+        let (intact, observed) = series.inspect(&flow, tags);
+        if !intact {
+            self.rule_out_cable(&flow, if flow.to.is_peer() { tags } else { &flow.frame.tags })?;
+            self.rule_out_rig(&flow, &before, &series)?;
+        }
+        self.expect(claim, intact, observed);
         Ok(())
+    }
+
+    /// Whether every frame arrives as it was sent, and what was seen. It blames no one.
+    pub(super) fn carries(&self, flow: &Flow) -> Step<(bool, String)> {
+        Ok(self.exchange(flow)?.0.inspect(flow, &flow.frame.tags))
+    }
+
+    fn exchange(&self, flow: &Flow) -> Step<(Series, Witness)> {
+        let limit = if self.opens(flow, TIMEOUT)? { TIMEOUT } else { LINGER };
+        let (mut series, before) = (self.series(), self.witness(flow)?);
+        self.send(flow, &mut series, self.options.frames)?;
+        self.gather(flow.to, &mut [&mut series], limit)?;
+        Ok((series, before))
     }
 
     /// Expects no frame of `flow` to arrive, while all of `control` do at the same port.
@@ -126,10 +112,14 @@ impl Trial<'_> {
         assert!(std::ptr::eq(flow.to, control.to), "a control must end where its flow does");
         let limit = if self.opens(control, TIMEOUT)? { TIMEOUT } else { LINGER };
         let (mut suspects, mut controls) = (self.series(), self.series());
+        let before = [self.witness(flow)?, self.witness(control)?];
         self.send(flow, &mut suspects, self.options.frames)?;
         self.send(control, &mut controls, self.options.frames)?;
         self.gather(flow.to, &mut [&mut controls, &mut suspects], limit)?;
         self.gather(flow.to, &mut [&mut suspects], LINGER)?;
+        self.rule_out_rig(control, &before[1], &controls)?;
+        // Whether it was expected or not, a silence that the rig explains is no evidence.
+        self.rule_out_rig(flow, &before[0], &suspects)?;
         if !controls.is_whole() {
             let (claim, seen) = (format!("the control for: {claim}"), controls.tally());
             self.expect_at(Stage::Observed, claim, false, format!("{seen} ({})", control.route()));
@@ -144,6 +134,7 @@ impl Trial<'_> {
     /// Expects a steady stream to lose nothing while `work` runs.
     pub(crate) fn lossless(&self, claim: &str, flow: Flow, work: impl FnOnce() -> Step) -> Step {
         self.opens(&flow, TIMEOUT)?;
+        let before = self.witness(&flow)?;
         let (flow, interval) = (&flow, Duration::from_secs(1) / self.options.stream_rate);
         let (streamed, worked) = thread::scope(|scope| {
             let (working, done) = mpsc::channel::<()>();
@@ -162,6 +153,7 @@ impl Trial<'_> {
             (stream.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), worked)
         });
         let series = worked.and(streamed)?;
+        self.rule_out_rig(flow, &before, &series)?;
         self.expect(claim, series.is_whole(), format!("{} ({})", series.tally(), flow.route()));
         Ok(())
     }
@@ -178,18 +170,21 @@ impl Trial<'_> {
         // An IPv6 address cannot be bound until duplicate detection is over.
         self.within(TIMEOUT, || Ok(flow.from.udp(from).is_ok() && flow.to.udp(to).is_ok()))?;
         let bind = |port: &Port, address| {
-            let unusable =
-                |error| Stop::Fail(format!("{} cannot use {address}: {error}", port.label));
-            port.udp(address).map_err(unusable)
+            port.udp(address).map_err(|error| match port.is_peer() {
+                true => error.into(),
+                false => Stop::Fail(format!("{} cannot use {address}: {error}", port.label)),
+            })
         };
         let (sender, receiver) = (bind(flow.from, from)?, bind(flow.to, to)?);
         let destination = receiver.local_addr()?;
         let exchange = |series: &mut Series, count| {
             for _ in 0..count {
                 // One that cannot be sent counts as lost.
-                let _ = sender.send_to(&series.next_mark().bytes(), destination);
+                let mut datagram = series.next_mark().bytes();
+                datagram.resize(DATAGRAM, 0);
+                let _ = sender.send_to(&datagram, destination);
             }
-            let mut buffer = [0; 64];
+            let mut buffer = [0; DATAGRAM];
             while let Ok(length) = receiver.recv(&mut buffer) {
                 let datagram = Packet::now(buffer[..length].to_vec());
                 if let Some(mark) = datagram.mark().filter(|mark| mark.series == series.id) {
@@ -203,21 +198,22 @@ impl Trial<'_> {
             exchange(&mut knocks, 1);
             Ok(!knocks.arrived.is_empty())
         })?;
-        let first = start.elapsed();
+        let (first, before) = (start.elapsed(), self.witness(&flow)?);
         exchange(&mut series, self.options.frames);
         self.within(if open { TIMEOUT } else { LINGER }, || {
             exchange(&mut series, 0);
             Ok(series.is_whole())
         })?;
         self.gather(flow.to, &mut [&mut series.awaited_again()], LINGER)?;
+        if !open {
+            // The stacks must first find each other.
+            let group = if to.is_ipv4() { BROADCAST } else { ALL_NODES };
+            self.rule_out_cable(&flow.clone().destination(group), &[])?;
+        }
+        self.rule_out_rig(&flow, &before, &series)?;
         let observed = format!("{} at {to} ({})", series.tally(), flow.route());
         self.expect(claim, series.is_whole(), observed);
         Ok(first)
-    }
-
-    /// Waits until broadcasts cross the cable, after something has taken a link down.
-    pub(crate) fn await_wire(&self, from: &Port) -> Step<bool> {
-        self.opens(&from.to(self.peer()?).destination(BROADCAST), self.options.settle())
     }
 
     /// Adds a frame to a port's capture file.

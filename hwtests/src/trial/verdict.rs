@@ -1,6 +1,6 @@
 //! From evidence to a verdict. No check names its own.
 
-use crate::report::{Facts, Finding, Outcome, Stage, Verdict};
+use crate::report::{CheckResult, Facts, Finding, Outcome, Stage, Verdict};
 
 /// Why a check cannot go on.
 #[derive(Debug)]
@@ -52,13 +52,25 @@ pub(super) fn judge(
         Err(Stop::Error(error)) => (Verdict::Error, format!("{error:#}")),
         Err(Stop::Fail(reason)) => (Verdict::Fail, reason),
         Err(Stop::Unsupported(reason)) if claimed => {
-            (Verdict::Fail, format!("claimed, but {reason}"))
+            (Verdict::Fail, format!("{}{reason}", CheckResult::CLAIMED_BUT))
         }
         Err(Stop::Unsupported(reason)) => (Verdict::Unsupported, reason),
         Err(Stop::Skip(reason)) => (Verdict::Skipped, reason),
         Ok(()) if fact(evidence, proof) == Some(true) => (Verdict::Pass, String::new()),
         Ok(()) => (Verdict::Skipped, format!("nothing was shown to be {proof}")),
     }
+}
+
+/// What ended a check that had already failed. Its reason names only the first fault.
+pub(super) fn sequel(evidence: &[Finding], end: &Step) -> Option<Finding> {
+    evidence.iter().find(|finding| finding.outcome == Outcome::Broken)?;
+    let left_out = |why: &str| format!("{}{why}", Finding::LEFT_OUT);
+    let (outcome, claim, observed) = match end.as_ref().err()? {
+        Stop::Fail(why) => (Outcome::Broken, "the check can go on", why.clone()),
+        Stop::Error(why) => (Outcome::Note, Finding::CUT_OFF, left_out(&format!("{why:#}"))),
+        Stop::Unsupported(why) | Stop::Skip(why) => (Outcome::Note, "the rest", left_out(why)),
+    };
+    Some(Finding { stage: Stage::Observed, outcome, claim: claim.into(), observed })
 }
 
 /// None if the check did not get as far as any.
@@ -109,6 +121,18 @@ mod tests {
         assert_eq!(verdict(Stop::Unsupported("no".into()), true), Verdict::Fail);
         assert_eq!(verdict(Stop::Skip("no peer".into()), true), Verdict::Skipped);
         assert_eq!(verdict(anyhow::anyhow!("cable").into(), true), Verdict::Error);
+    }
+
+    #[test]
+    fn what_ends_a_failed_check_is_kept_too() {
+        let after = |outcome, stop| {
+            sequel(&evidence(&[(Enforced, outcome)]), &Err(stop)).map(|it| it.to_string())
+        };
+        assert_eq!(after(Held, Stop::Fail("no".into())), None);
+        let failure = after(Broken, Stop::Fail("no carrier".into())).unwrap();
+        assert_eq!(failure, "[observed, broken] the check can go on: no carrier");
+        let error = after(Broken, anyhow::anyhow!("cable").into()).unwrap();
+        assert!(error.ends_with("the rig's error: not tested: cable"), "{error}");
     }
 
     #[test]

@@ -1,6 +1,11 @@
 //! The classic pcap format, which Wireshark and tcpdump read.
 
+use std::collections::BTreeMap;
+
 use super::frame::Packet;
+
+/// Frames by the path of their file, from a report's folder.
+pub(crate) type Captures = BTreeMap<String, Vec<Packet>>;
 
 const MICROSECOND_MAGIC: u32 = 0xa1b2_c3d4;
 /// Major 2 and minor 4, as two little-endian halves.

@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ferrule_cni::Mac;
 use ferrule_link::{Link, LinkChange, Netlink, Netns};
+use rustix::net::sockopt::set_socket_recv_buffer_size_force;
 
+use super::errors::{Counters, Errors};
 use super::frame::{Frame, Packet, Tag};
-use super::socket::{Counts, PacketSocket};
+use super::socket::{Counts, PacketSocket, RECEIVE_BUFFER};
 
 /// One end of a path. It keeps its namespace alive.
 #[derive(Debug)]
@@ -22,6 +24,7 @@ pub(crate) struct Port {
     pub netlink: Netlink,
     netns: Arc<Netns>,
     socket: PacketSocket,
+    counters: Option<Counters>,
 }
 
 impl Port {
@@ -37,7 +40,31 @@ impl Port {
         let (socket, link, netlink) =
             netns.run(open)?.with_context(|| format!("cannot capture on {name} ({label})"))?;
         let mac = Mac(link.mac.unwrap_or_default());
-        Ok(Self { label: label.into(), mac, index: link.index, netlink, netns, socket })
+        Ok(Self {
+            label: label.into(),
+            mac,
+            index: link.index,
+            netlink,
+            netns,
+            socket,
+            counters: None,
+        })
+    }
+
+    pub(crate) fn with_counters(self, counters: Counters) -> Self {
+        Self { counters: Some(counters), ..self }
+    }
+
+    pub(crate) fn is_peer(&self) -> bool {
+        self.label == Self::PEER
+    }
+
+    /// Its error counters, if it was given them.
+    pub(crate) fn errors(&self) -> Result<Errors> {
+        let errors = self.counters.as_ref().map(Counters::read).transpose();
+        Ok(errors
+            .with_context(|| format!("cannot read {}'s counters", self.label))?
+            .unwrap_or_default())
     }
 
     /// Another link of the same namespace.
@@ -62,6 +89,8 @@ impl Port {
     pub(crate) fn udp(&self, address: IpAddr) -> Result<UdpSocket> {
         let socket = self.netns.run(|| UdpSocket::bind((address, 0)))??;
         socket.set_nonblocking(true)?;
+        // The usual buffer holds under 50 datagrams from a driver that gives each a whole page.
+        set_socket_recv_buffer_size_force(&socket, RECEIVE_BUFFER)?;
         Ok(socket)
     }
 
@@ -125,10 +154,15 @@ impl Flow<'_> {
         self
     }
 
+    /// The peer, if it is one of the ends.
+    pub(crate) fn peer(&self) -> Option<&Port> {
+        [self.from, self.to].into_iter().find(|port| port.is_peer())
+    }
+
     /// Its ends and its path. Two VFs meet inside the card, which shows nothing about the wire.
     pub(crate) fn route(&self) -> String {
         let (from, to) = (&self.from.label, &self.to.label);
-        let on_wire = from == Port::PEER || to == Port::PEER;
+        let on_wire = self.peer().is_some();
         format!("{from} → {to}, {}", if on_wire { "wire" } else { "internal switch" })
     }
 }

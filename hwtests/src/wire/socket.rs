@@ -16,7 +16,7 @@ use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, socket_with
 use super::frame::Packet;
 
 /// Holds some thousands of frames, so that a reader who is late loses none.
-const RECEIVE_BUFFER: usize = 8 << 20;
+pub(super) const RECEIVE_BUFFER: usize = 8 << 20;
 /// How long a send waits for room in a full queue.
 const SEND_DEADLINE: Duration = Duration::from_millis(200);
 const EVERY_PROTOCOL: u16 = 3;

@@ -1,6 +1,7 @@
 //! `hwtests` on the emulated card: its verdicts, that its checks can fail, and that it does no harm.
 
 mod peers;
+mod rig;
 mod safety;
 mod slow;
 mod verdicts;

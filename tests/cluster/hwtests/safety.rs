@@ -27,3 +27,26 @@ fn ports_and_vfs_in_use_are_refused() {
     node.sh("ip -n pod link set pf0v2 netns 1");
     assert_eq!(state(node), before);
 }
+
+mod slow {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn a_device_plugin_refuses_a_port_only_while_it_runs() {
+        let lab = Lab::vm();
+        let node = lab.node();
+        let pool = json!({"resourceName": "fast_vfs", "selectors": {"pfNames": ["pf0"]}});
+        node.sh("mkdir -p /var/lib/kubelet/plugins_registry");
+        node.start_sriovdp(&json!({"resourceList": [pool]}), "");
+        let files = "ls /run/k8s.cni.cncf.io/devinfo/dp/*-device.json";
+        node.until(&format!("{files} /var/lib/kubelet/plugins_registry/*fast_vfs.sock"));
+        let command = format!("hwtests run --pf pf0 --bin-dir {OURS} --out {OUT} --only rig");
+        let end = node.run(&command);
+        assert!(end.status == 2 && end.stderr.contains("a device plugin offers"), "{}", end.stderr);
+
+        node.sh(&format!("systemctl stop sriovdp; {files}; {command}; {files}"));
+    }
+}

@@ -79,5 +79,13 @@ mod slow {
         let run =
             Run::new(node, OURS, "--peer eth1 --quick --only qinq,link-state --claims /tmp/claims");
         assert_eq!(run.verdicts(), [("link-state", "unsupported"), ("qinq", "fail")].into());
+
+        let run = Run::new(node, OURS, "--quick --only vf-to-vf --claims /tmp/claims");
+        assert_eq!((run.status, run.verdicts()), (1, [("vf-to-vf", "pass")].into()));
+        assert!(run.terminal.contains("INCOMPLETE (claimed but not tested: qinq)"));
+
+        assert!(run.terminal.contains(&format!("Earlier results: {OUT}/earlier-3")));
+        let first = node.json(&format!("cat {OUT}/earlier-1/report.json"));
+        node.sh(&format!("test -s {OUT}/earlier-1/{}", first["checks"][0]["captures"][0]));
     }
 }

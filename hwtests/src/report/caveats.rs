@@ -1,0 +1,67 @@
+//! What a run does not show. Every form of a report puts this right under its result.
+
+use std::collections::BTreeSet;
+
+use super::model::{CheckResult, Finding, Outcome, Platform, Report, Verdict};
+use crate::options::Options;
+
+impl Report {
+    /// Labels and sentences, the gravest first.
+    pub(crate) fn caveats(&self) -> Vec<(&'static str, String)> {
+        let emulated = (self.rig.platform == Platform::Emulated)
+            .then(|| "These results say nothing about hardware.".to_owned());
+        let unproven = self.unproven().into_iter().map(|id| {
+            format!("{id} ({})", self.check(id).map_or("not selected", |check| &check.reason))
+        });
+        let passed = self.checks.iter().filter(|check| check.verdict == Verdict::Pass);
+        let partial = passed.filter_map(|check| Some(format!("{} ({})", check.id, check.gaps()?)));
+        let caveats = [
+            ("Emulated card", emulated),
+            ("Claimed but not tested", listed(unproven)),
+            ("Cut short", listed(self.shortfalls())),
+            ("Not selected", listed(self.not_selected.iter().cloned())),
+            ("Passed with parts left out", listed(partial)),
+        ];
+        caveats.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+    }
+
+    /// Older reports have no list, and mark only the claimed checks that were selected.
+    pub(super) fn claimed(&self) -> BTreeSet<&str> {
+        let marked = self.checks.iter().filter(|check| check.claimed).map(|check| &check.id);
+        self.claims.iter().chain(marked).map(String::as_str).collect()
+    }
+
+    /// The claims that were not put to the test.
+    pub(super) fn unproven(&self) -> Vec<&str> {
+        let untested = |id: &&str| self.check(id).is_none_or(|c| c.verdict == Verdict::Skipped);
+        self.claimed().into_iter().filter(untested).collect()
+    }
+
+    /// Each count or wait that was below a full run's.
+    pub(super) fn shortfalls(&self) -> Vec<String> {
+        let shortfall = |(flag, full): (String, String)| {
+            let used = self.options.get(&flag)?.parse::<u64>().ok()?;
+            (used < full.parse().ok()?).then(|| format!("{flag} {used} of {full}"))
+        };
+        Options::full().listed().into_iter().filter_map(shortfall).collect()
+    }
+
+    /// Whether it did less than a run with no such flags.
+    pub(super) fn is_cut_short(&self) -> bool {
+        !self.not_selected.is_empty() || !self.shortfalls().is_empty()
+    }
+}
+
+impl CheckResult {
+    /// The parts that it left out.
+    pub(super) fn gaps(&self) -> Option<String> {
+        let notes = self.evidence.iter().filter(|finding| finding.outcome == Outcome::Note);
+        let gaps = notes.filter(|note| note.observed.starts_with(Finding::LEFT_OUT));
+        Some(gaps.map(|gap| &*gap.claim).collect::<Vec<_>>().join("; ")).filter(|g| !g.is_empty())
+    }
+}
+
+pub(super) fn listed(items: impl IntoIterator<Item = String>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().collect();
+    (!items.is_empty()).then(|| items.join(", ") + ".")
+}
