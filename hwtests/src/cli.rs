@@ -1,14 +1,14 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 
 use crate::checks::CHECKS;
-use crate::report::{Comparison, Report, printable};
-use crate::{rig, run, terminal};
+use crate::report::{self, Comparison, FILES, Report, printable};
+use crate::{folder, handover, rig, run, terminal};
 
 const NOT_PASSED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -32,9 +32,21 @@ enum Command {
     Report {
         /// A report.json, or its folder
         report: PathBuf,
-        /// Where to write them [default: beside the report]
+        /// Where to write them [default: beside the report]. With notes, waivers or --redact, a new
+        /// folder for a changed copy of the whole run
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+        #[command(flatten)]
+        handover: handover::Arguments,
+    },
+    /// Make one page of checks against runs
+    Matrix {
+        /// The folder or the report.json of each run
+        #[arg(required = true, value_name = "DIR")]
+        runs: Vec<PathBuf>,
+        /// The page to write
+        #[arg(long, value_name = "FILE", default_value = "matrix.html")]
+        out: PathBuf,
     },
     /// Show what changed between two runs, and fail on a regression
     Compare {
@@ -63,12 +75,17 @@ fn execute(command: Command) -> Result<bool> {
     match command {
         Command::Run(arguments) => return run::run(&arguments),
         Command::List => terminal::print(&catalogue()),
-        Command::Report { report: path, out } => {
-            let report = Report::load(&path)?;
+        Command::Report { report: path, out, handover } => {
+            let mut report = Report::load(&path)?;
             let beside = if path.is_dir() { path } else { path.with_file_name("") };
+            if !handover.is_empty() {
+                let out = out.as_ref().context("a changed report needs a new folder in --out")?;
+                report = handover.read()?.copy(report, &beside, out)?;
+            }
             report.render(&out.unwrap_or(beside))?;
             terminal::print(&terminal::results(&report));
         }
+        Command::Matrix { runs, out } => write_matrix(&runs, &out)?,
         Command::Compare { old, new } => {
             let changes = Comparison::new(&Report::load(&old)?, &Report::load(&new)?);
             terminal::print(&changes.to_string());
@@ -81,6 +98,22 @@ fn execute(command: Command) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+fn write_matrix(paths: &[PathBuf], out: &Path) -> Result<()> {
+    let name = out.file_name().unwrap_or_default().to_string_lossy();
+    let is_free = name.ends_with(".html") && !FILES.contains(&&*name);
+    ensure!(is_free, "--out {} must be an .html file, and no run's own", out.display());
+    let mut runs = Vec::new();
+    for (path, name) in paths.iter().zip(folder::names(paths)) {
+        runs.push((name, Report::load(path)?));
+    }
+    report::write(out.parent().unwrap_or(out), &name, &report::matrix(&runs))?;
+    for (name, report) in &runs {
+        terminal::print(&printable(&format!("{name}: {}", report.headline())));
+    }
+    terminal::print(&format!("Matrix: {}", out.display()));
+    Ok(())
 }
 
 fn catalogue() -> String {

@@ -7,11 +7,16 @@
 mod checks;
 mod cli;
 mod folder;
+mod handover;
+mod lines;
 mod options;
 mod plugin;
+mod redact;
 mod report;
 mod rig;
 mod run;
+#[cfg(test)]
+mod seeded;
 mod terminal;
 mod trial;
 mod wait;

@@ -11,6 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::checks::{self, CHECKS};
 use crate::folder;
+use crate::handover::{self, Handover};
 use crate::options::Options;
 use crate::plugin::Programs;
 use crate::report::{CheckResult, FORMAT, Platform, Report, printable};
@@ -49,6 +50,8 @@ pub(crate) struct Arguments {
     platform: Option<Platform>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    handover: handover::Arguments,
 }
 
 /// Says whether the run passed.
@@ -56,6 +59,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
     let Arguments { pf, peer, out, options, .. } = arguments;
     let selected = checks::select(&arguments.only, &arguments.skip)?;
     let claimed = arguments.claims.as_deref().map(checks::claimed).transpose()?.unwrap_or_default();
+    let mut handover = arguments.handover.read()?;
+    if arguments.handover.redact {
+        // An earlier run would be moved aside within the folder, with all that it tells.
+        folder::ensure_empty(out).context("--redact")?;
+    }
     let programs = Programs::find(&arguments.bin_dir)?;
     fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
 
@@ -82,10 +90,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
         interrupted: &interrupted,
         cable: &OnceLock::new(),
     };
-    let (checks, broken) = try_each(bench, &selected, &claimed, out);
+    let (checks, broken) = try_each(bench, &selected, &claimed, &mut handover, out);
     let unrestored = rig.give_back().err().map(|error| format!("{error:#}"));
     let stopped = interrupted.load(Ordering::Relaxed).then(|| "interrupted".to_owned());
-    let report = Report {
+    let report = handover.apply(Report {
         format: FORMAT,
         suite: env!("CARGO_PKG_VERSION").into(),
         started: format!("{started:.0}"),
@@ -95,8 +103,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
         options: options.listed(),
         claims: ids(|check| check.is_among(&claimed)),
         not_selected: ids(|check| !check.is_among(&selected)),
+        notes: Vec::new(),
+        waivers: Vec::new(),
+        redacted: false,
         checks,
-    };
+    })?;
     terminal::print(&format!("\n{}", terminal::results(&report)));
     report.save(out)?;
     report.render(out)?;
@@ -114,6 +125,7 @@ fn try_each(
     bench: Bench,
     selected: &[&Check],
     claimed: &[&Check],
+    handover: &mut Handover,
     out: &Path,
 ) -> (Vec<CheckResult>, Option<String>) {
     let (mut results, mut broken) = (Vec::new(), None);
@@ -124,7 +136,7 @@ fn try_each(
             Some(_) => check.abandon(bench, is_claimed),
             None => {
                 let (result, captures, reset) = check.conduct(bench, &results, is_claimed);
-                let written = folder::write_captures(out, captures);
+                let written = handover.write_captures(out, captures);
                 broken =
                     reset.and(written).err().map(|error| format!("after {}: {error:#}", check.id));
                 result

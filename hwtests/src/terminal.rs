@@ -36,7 +36,7 @@ pub(crate) fn results(report: &Report) -> String {
         };
     let mut table = row("CHECK", "VERDICT    ", ["ACCEPTED", "READ BACK", "ENFORCED"], "REASON");
     for check in &report.checks {
-        let mut reason = printable(&check.remark());
+        let mut reason = printable(&report.remark(check));
         if let Some((end, _)) = reason.char_indices().nth(REASON_WIDTH) {
             reason.replace_range(end.., "...");
         }

@@ -83,3 +83,57 @@ fn every_released_command_and_flag_is_accepted() {
         assert!(status == 0 && text.contains(expected), "{arguments}: {text}");
     }
 }
+
+#[test]
+fn a_report_of_format_1_takes_notes_and_waivers_in_a_copy() {
+    let dir = folder_with_sample();
+    fs::write(dir.path().join("waivers"), "\u{feff}spoofchk: bug #7\r\n").unwrap();
+    fs::write(dir.path().join("notes"), "Slot 3,\r\nriser B.\r\n\r\n<b>DAC</b>\r\n").unwrap();
+    let command = "report . --waivers waivers --notes notes --note Signed.";
+    let (status, text) = hwtests(dir.path(), &format!("{command} --out copy"));
+    assert!(status == 0 && text.contains("PASSED (1 failure waived, cut short)"), "{text}");
+    let read = |name| fs::read_to_string(dir.path().join(name)).unwrap();
+    let copy: serde_json::Value = read("copy/report.json").parse().unwrap();
+    assert_eq!(copy["notes"], serde_json::json!(["Slot 3, riser B.", "<b>DAC</b>", "Signed."]));
+
+    for (out, expected) in [("", "needs a new folder"), (" --out .", ". is not empty")] {
+        let (status, text) = hwtests(dir.path(), &format!("{command}{out}"));
+        assert!(status == 2 && text.contains(expected), "{text}");
+    }
+    assert_eq!(read("report.json"), SAMPLE);
+}
+
+#[test]
+fn no_file_of_a_redacted_copy_identifies_the_machine() {
+    const MAC: [u8; 6] = [0x3c, 0xfd, 0xfe, 0xa1, 0xb2, 0xc3];
+    let dir = tempfile::tempdir().unwrap();
+    let at = |path: &str| dir.path().join(path);
+    fs::create_dir_all(at("run/pcap")).unwrap();
+    fs::write(at("run/report.json"), include_str!("report-v1-waived.json")).unwrap();
+    let words = [0xa1b2_c3d4_u32, 0x0004_0002, 0, 0, 65535, 1, 0, 0, 19, 19].map(u32::to_le_bytes);
+    let capture = [&words.concat()[..], &[0xff; 6], &MAC, b"\x88\xccrack7"].concat();
+    fs::write(at("run/pcap/vlan.peer.pcap"), capture).unwrap();
+
+    let (status, text) = hwtests(dir.path(), "report run --redact --out copy");
+    assert!(status == 0 && text.contains("PASSED (1 failure waived"), "{text}");
+    let files = ["report.json", "report.html", "report.md", "junit.xml", "pcap/vlan.peer.pcap"];
+    let copies = files.map(|name| fs::read(at("copy").join(name)).unwrap());
+    let has = |file: &[u8], bytes: &[u8]| file.windows(bytes.len()).any(|window| window == bytes);
+    for secret in [&b"rack7"[..], b"lab.example", b"SN0042X", b"intel_iommu", b"3c:fd", &MAC] {
+        assert!(copies.iter().all(|file| !has(file, secret)), "{}", secret.escape_ascii());
+    }
+    assert!(has(&copies[1], b"set MAC 02:68:77:ff:00:01") && has(&copies[1], b"AB-12"));
+    assert!(has(&copies[4], &[0x02, 0x68, 0x77, 0xff, 0, 1]));
+}
+
+#[test]
+fn matrix_writes_one_page_and_overwrites_no_run() {
+    let dir = folder_with_sample();
+    fs::write(dir.path().join("new.json"), include_str!("report-v1-waived.json")).unwrap();
+    let (status, text) = hwtests(dir.path(), "matrix . new.json");
+    assert!(status == 0 && text.contains("new.json: PASSED"), "{text}");
+    assert!(fs::read_to_string(dir.path().join("matrix.html")).unwrap().contains("2 runs"));
+    for arguments in ["matrix . --out new.json", "matrix . --out report.html", "matrix . absent"] {
+        assert_eq!(hwtests(dir.path(), arguments).0, 2, "{arguments}");
+    }
+}

@@ -4,10 +4,10 @@ use ferrule_cni::Mac;
 
 pub(super) use crate::trial::{OTHER_VLAN, VLAN};
 use crate::trial::{Step, Stop, Trial};
+use crate::wire::own_mac;
 
-/// Locally administered, so that no card has them.
-pub(super) const MAC: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0a]);
-pub(super) const OTHER_MAC: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0b]);
+pub(super) const MAC: Mac = own_mac(0x0a);
+pub(super) const OTHER_MAC: Mac = own_mac(0x0b);
 
 /// Hands a VF to vfio-pci, until the rig's reset.
 pub(super) fn bind_vfio(t: &Trial, vf: u32) -> Step {

@@ -37,10 +37,10 @@ pub(super) fn kernel_log(t: &Trial) -> Step {
         let provoked = t.bench.provoking.contains(&result.id.as_str());
         let bad: Vec<_> =
             result.kernel_log.iter().filter(|line| is_bad(line, &addresses, provoked)).collect();
-        if let Some(first) = bad.first() {
-            quiet = false;
-            let observed = format!("{} ({} such lines)", first.text, bad.len());
-            t.expect(format!("the log is clean during {}", result.id), false, observed);
+        quiet &= bad.is_empty();
+        // Each line is a fault of its own, so that a waiver of one message covers no other.
+        for line in bad {
+            t.expect(format!("the log is clean during {}", result.id), false, &line.text);
         }
     }
     let is_gap = |line: &LogLine| line.text == KernelLog::GAP;

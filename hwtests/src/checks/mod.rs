@@ -13,6 +13,8 @@ mod reset;
 mod selection;
 mod tagging;
 mod traffic;
+mod waivers;
 
 pub(crate) use catalogue::CHECKS;
 pub(crate) use selection::{claimed, select};
+pub(crate) use waivers::waivers;

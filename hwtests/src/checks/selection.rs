@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::catalogue::CHECKS;
+use crate::lines;
 use crate::trial::Check;
 
 const MAX_CLAIMS_BYTES: usize = 64 << 10;
@@ -29,13 +30,10 @@ pub(crate) fn claimed(path: &Path) -> Result<Vec<&'static Check>> {
 }
 
 fn parse_claims(bytes: &[u8]) -> Result<Vec<&'static Check>> {
-    let text = ferrule_files::text(bytes).replace("\r\n", "\n");
-    ensure!(!text.contains('\0'), "it is not UTF-8 text; save it as that");
     let mut claims = Vec::new();
-    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+    for (line, number) in lines::split(&ferrule_files::text(bytes))?.iter().zip(1..) {
         let names = line.split('#').next().unwrap_or_default();
-        // Lists that were joined with `cat` have a byte-order mark in the middle.
-        let names = names.split(|c: char| c.is_whitespace() || ",;\"\u{feff}".contains(c));
+        let names = names.split(|c: char| c.is_whitespace() || ",;\"".contains(c));
         for name in names.filter(|name| !name.is_empty()) {
             claims.extend(named(name).with_context(|| format!("line {number}"))?);
         }
@@ -44,7 +42,7 @@ fn parse_claims(bytes: &[u8]) -> Result<Vec<&'static Check>> {
     Ok(claims)
 }
 
-fn named(name: &str) -> Result<Vec<&'static Check>> {
+pub(super) fn named(name: &str) -> Result<Vec<&'static Check>> {
     let wanted = name.trim().to_lowercase().replace('_', "-");
     let found: Vec<_> = CHECKS.iter().filter(|c| c.id == wanted || c.group == wanted).collect();
     if found.is_empty() {

@@ -15,12 +15,23 @@ impl Report {
         });
         let passed = self.checks.iter().filter(|check| check.verdict == Verdict::Pass);
         let partial = passed.filter_map(|check| Some(format!("{} ({})", check.id, check.gaps()?)));
+        let waived = self
+            .checks
+            .iter()
+            .filter_map(|check| Some(format!("{} ({})", check.id, self.waiver_of(check)?)));
+        let redacted = self.redacted.then(|| {
+            "Host names, serial numbers, real MACs and the kernel's command line are removed."
+                .into()
+        });
         let caveats = [
             ("Emulated card", emulated),
             ("Claimed but not tested", listed(unproven)),
+            ("Failed but waived", listed(waived)),
+            ("Waivers no longer needed", listed(self.needless_waivers().map(ToString::to_string))),
             ("Cut short", listed(self.shortfalls())),
             ("Not selected", listed(self.not_selected.iter().cloned())),
             ("Passed with parts left out", listed(partial)),
+            ("Redacted", redacted),
         ];
         caveats.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
     }

@@ -98,6 +98,9 @@ fn unlike(old: &Report, new: &Report) -> Vec<String> {
         let short = listed(this.shortfalls()).filter(|_| this.shortfalls() != other.shortfalls());
         lines.extend(short.map(|short| format!("The {which} run was cut short: {short}")));
     }
+    if old.waivers != new.waivers {
+        lines.push("The waivers differ. Verdicts are compared as if there were none.".into());
+    }
     if old.rig.platform != new.rig.platform {
         let (was, is) = (old.rig.platform, new.rig.platform);
         lines.push(format!("The first card is {was}, and the second is {is}."));

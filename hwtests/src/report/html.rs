@@ -1,51 +1,49 @@
-//! One page with no script and nothing to fetch. maud escapes every value that goes into it.
+//! The page of one run.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::model::{CheckResult, Report, Verdict};
+use super::page::{badge, caveats, document, notes, qualifier, tone};
 use super::plot;
-use super::summary::{Standing, printable};
+use super::summary::{is_capture, printable};
 
-/// Rig rows beyond these are folded away.
-const MAIN_RIG_ROWS: usize = 12;
+/// Rig rows beyond these go to the end of the page.
+const MAIN_RIG_ROWS: usize = 14;
+const FACTS: [&str; 3] = ["Accepted", "Read back", "Enforced"];
 
 pub(super) fn page(report: &Report) -> String {
-    let card = printable(&report.rig.card);
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy"
-                    content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "SR-IOV validation: " (card) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                header {
-                    p.kicker { "SR-IOV validation report" }
-                    h1 { (card) }
-                    p.quiet {
-                        (printable(&report.started)) " · " (format!("{:.0} s", report.seconds))
-                        " · hwtests " (printable(&report.suite))
-                    }
-                }
-                (result(report))
-                (rig(report))
-                (matrix(report))
-                @if let Some(plot) = plot::attach_times(report) {
-                    h2 { "Attach times" }
-                    p.quiet { "Each dot is one ADD, from the plugin's start to its exit. The bar is the median." }
-                    (plot)
-                }
-                h2 { "Evidence" }
-                @for (number, check) in report.checks.iter().enumerate() { (evidence(number, check)) }
-                footer.quiet { "This is evidence for a certification, not a certification. Its source is report.json." }
+    let rows = report.rig.rows();
+    let (main, more) = rows.split_at(MAIN_RIG_ROWS);
+    let body = html! {
+        header {
+            p.kicker { "SR-IOV validation report" }
+            h1 { (printable(&report.rig.card)) }
+            p.quiet {
+                (printable(&report.started)) " · " (format!("{:.0} s", report.seconds))
+                " · hwtests " (printable(&report.suite))
             }
         }
-    }
-    .into_string()
+        (result(report))
+        @if !report.notes.is_empty() { h2 { "The lab's notes" } (notes(report)) }
+        h2 { "Rig" }
+        dl.columns { @for (label, value) in main { (entry(label, value)) } }
+        (features(report))
+        @if let Some(plot) = plot::attach_times(report) {
+            figure {
+                h2 { "Attach times" }
+                p.quiet { "Each dot is one ADD, from the plugin's start to its exit. The bar is the median." }
+                div.scroll { (plot) }
+            }
+        }
+        h2 { "Evidence" }
+        @for (number, check) in report.checks.iter().enumerate() { (evidence(report, number, check)) }
+        h2 { "Server, programs and options" }
+        dl {
+            @for (label, value) in more { (entry(label, value)) }
+            @for (option, value) in &report.options { (entry(option, value)) }
+        }
+    };
+    document(&format!("SR-IOV validation: {}", report.rig.card), &body)
 }
 
 fn result(report: &Report) -> Markup {
@@ -61,56 +59,18 @@ fn result(report: &Report) -> Markup {
     }
 }
 
-/// The class that colours a run's result. Only a pass with no reservation is green.
-fn tone(report: &Report) -> &'static str {
-    match report.standing() {
-        Standing::NotPassed => "fail",
-        Standing::Passed if report.reservations().is_none() => "pass",
-        _ => "partial",
-    }
+fn entry(label: &str, value: &str) -> Markup {
+    html! { div { dt { (printable(label)) } dd { (printable(value)) } } }
 }
 
-fn qualifier(report: &Report) -> String {
-    let parts: Vec<_> = report.defect().into_iter().chain(report.reservations()).collect();
-    if parts.is_empty() { "overall".into() } else { printable(&parts.join("; ")) }
-}
-
-fn caveats(report: &Report) -> Markup {
-    let caveats = report.caveats();
-    html! {
-        @if !caveats.is_empty() {
-            div.notice { @for (label, text) in caveats { p { b { (label) ": " } (printable(&text)) } } }
-        }
-    }
-}
-
-fn rig(report: &Report) -> Markup {
-    let rows = report.rig.rows();
-    let (main, more) = rows.split_at(MAIN_RIG_ROWS);
-    let entry = |label: &str, value: &str| {
-        html! { div { dt { (printable(label)) } dd { (printable(value)) } } }
-    };
-    html! {
-        h2 { "Rig" }
-        dl.columns { @for (label, value) in main { (entry(label, value)) } }
-        details {
-            summary.quiet { "Server, programs and options" }
-            dl {
-                @for (label, value) in more { (entry(label, value)) }
-                @for (option, value) in &report.options { (entry(option, value)) }
-            }
-        }
-    }
-}
-
-fn matrix(report: &Report) -> Markup {
+fn features(report: &Report) -> Markup {
     let numbered: Vec<_> = report.checks.iter().enumerate().collect();
     html! {
         h2 { "Feature matrix" }
-        table {
+        table.features {
             thead { tr {
                 th { "Check" } th { "Verdict" }
-                th.fact { "Accepted" } th.fact { "Read back" } th.fact { "Enforced" } th {}
+                @for fact in FACTS { th.fact { (fact) } } th {}
             } }
             @for group in numbered.chunk_by(|(_, a), (_, b)| a.group == b.group) {
                 tbody {
@@ -118,9 +78,11 @@ fn matrix(report: &Report) -> Markup {
                     @for (number, check) in group {
                         tr {
                             td.name { a href={ "#check-" (number) } { (printable(&check.id)) } }
-                            td { (badge(check.verdict)) }
-                            @for word in check.fact_words() { td class={ "fact " (word) } { (word) } }
-                            @let remark = check.remark();
+                            td.name { (badge(report, check)) }
+                            @for (fact, word) in FACTS.iter().zip(check.fact_words()) {
+                                td class={ "fact " (word) } data-fact=(fact) { (word) }
+                            }
+                            @let remark = report.remark(check);
                             @if remark.is_empty() {
                                 td.quiet { (printable(&check.proves)) }
                             } @else {
@@ -134,15 +96,15 @@ fn matrix(report: &Report) -> Markup {
     }
 }
 
-fn evidence(number: usize, check: &CheckResult) -> Markup {
+fn evidence(report: &Report, number: usize, check: &CheckResult) -> Markup {
     html! {
         section id={ "check-" (number) } {
-            h3 { (printable(&check.id)) " " (badge(check.verdict)) }
+            h3 { (printable(&check.id)) " " (badge(report, check)) }
             p.quiet {
                 (printable(&check.proves)) " · " (format!("{:.1} s", check.seconds))
                 @if check.claimed { " · claimed by the vendor" }
             }
-            @if !check.reason.is_empty() { p { (printable(&check.reason)) } }
+            @if !check.reason.is_empty() { p { (printable(&report.remark(check))) } }
             table.findings {
                 @for finding in &check.evidence {
                     tr {
@@ -173,14 +135,4 @@ fn evidence(number: usize, check: &CheckResult) -> Markup {
             } }
         }
     }
-}
-
-fn badge(verdict: Verdict) -> Markup {
-    html! { span class={ "badge " (verdict) } { (verdict) } }
-}
-
-/// A report may come from anyone, so only a file in its own `pcap` folder becomes a link.
-fn is_capture(path: &str) -> bool {
-    let name = path.strip_prefix("pcap/").filter(|name| name.ends_with(".pcap"));
-    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)))
 }

@@ -10,6 +10,7 @@ pub(super) fn summary(report: &Report) -> String {
     ];
     let caveats = report.caveats().into_iter();
     lines.extend(caveats.map(|(label, text)| format!("**{label}:** {}\n", escape(&text))));
+    lines.extend(report.notes.iter().map(|note| format!("**Note:** {}\n", escape(note))));
     lines.extend([
         format!("Run at {} with hwtests {}.\n", escape(&report.started), escape(&report.suite)),
         "| Rig | |\n|---|---|".into(),
@@ -20,7 +21,7 @@ pub(super) fn summary(report: &Report) -> String {
     lines.push("|---|---|---|---|---|---|".into());
     lines.extend(report.checks.iter().map(|check| {
         let (id, facts) = (escape(&check.id), check.fact_words().join(" | "));
-        format!("| {id} | {} | {facts} | {} |", check.verdict, escape(&check.remark()))
+        format!("| {id} | {} | {facts} | {} |", check.verdict, escape(&report.remark(check)))
     }));
     lines.join("\n") + "\n"
 }

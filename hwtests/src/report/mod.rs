@@ -5,19 +5,23 @@ mod compare;
 mod html;
 mod junit;
 mod markdown;
+mod matrix;
 mod model;
+mod page;
 mod plot;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod waivers;
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 pub(crate) use compare::Comparison;
+pub(crate) use matrix::matrix;
 pub(crate) use model::*;
-pub(crate) use summary::{percentile, printable};
+pub(crate) use summary::{is_capture, percentile, printable};
 
 /// A full run on 256 VFs writes about 1 MiB.
 const MAX_BYTES: usize = 32 << 20;
@@ -61,7 +65,7 @@ impl Report {
     }
 }
 
-fn write(dir: &Path, name: &str, text: &str) -> Result<()> {
+pub(crate) fn write(dir: &Path, name: &str, text: &str) -> Result<()> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     Ok(ferrule_cni::files::replace(&dir.join(name), text.as_bytes(), 0o644)?)
 }

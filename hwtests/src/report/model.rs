@@ -33,6 +33,15 @@ pub(crate) struct Report {
     /// The checks that --only or --skip left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_selected: Vec<String>,
+    /// What the lab has to say about the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The failures that the lab knows of. A waived check keeps the verdict "fail".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<Waiver>,
+    /// Whether host names, serial numbers, real MACs and the kernel's command line were removed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
     /// The checks, in the order that they ran.
     pub checks: Vec<CheckResult>,
 }
@@ -46,6 +55,12 @@ pub(crate) struct Inventory {
     pub platform_basis: String,
     /// The card's name in the PCI ID database.
     pub card: String,
+    /// From the card's vital product data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_number: Option<String>,
+    /// From the same, or else its PCI Express device serial number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial_number: Option<String>,
     /// Vendor and device of the PF.
     pub pf_id: String,
     /// Vendor and device of the board.
@@ -66,6 +81,9 @@ pub(crate) struct Inventory {
     pub speed: Option<u32>,
     /// The far end of the cable, and its driver.
     pub peer: Option<String>,
+    /// The server's host name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub server: String,
     pub bios: String,
     pub cpu: String,
@@ -73,6 +91,16 @@ pub(crate) struct Inventory {
     pub kernel_command_line: String,
     /// The SHA-256 of each program under test, by path.
     pub binaries: BTreeMap<String, String>,
+}
+
+/// A failure that is known, and accepted.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Waiver {
+    pub check: String,
+    /// If present, only the faults whose evidence has this text are waived.
+    pub only: Option<String>,
+    pub reason: String,
 }
 
 /// Whether the card is real.

@@ -40,7 +40,7 @@ impl Report {
     }
 
     pub(super) fn standing(&self) -> Standing {
-        let faults = self.count(Verdict::Fail) + self.count(Verdict::Error);
+        let faults = self.count(Verdict::Fail) - self.waived_count() + self.count(Verdict::Error);
         if faults > 0 || self.incomplete.is_some() {
             Standing::NotPassed
         } else if !self.unproven().is_empty() {
@@ -58,7 +58,22 @@ impl Report {
 
     /// What keeps the result from meaning all that it could.
     pub(super) fn reservations(&self) -> Option<String> {
-        self.is_cut_short().then(|| "cut short".into())
+        let waived = match self.waived_count() {
+            0 => None,
+            1 => Some("1 failure waived".into()),
+            count => Some(format!("{count} failures waived")),
+        };
+        let short = self.is_cut_short().then(|| "cut short".to_owned());
+        waived.into_iter().chain(short).reduce(|all, next| format!("{all}, {next}"))
+    }
+
+    /// Why a check did not pass and any waiver of that, or what its pass leaves out.
+    pub(crate) fn remark(&self, check: &CheckResult) -> String {
+        match (self.waiver_of(check), check.gaps()) {
+            (Some(why), _) => format!("waived ({why}): {}", check.reason),
+            (None, Some(gaps)) if check.reason.is_empty() => format!("left out: {gaps}"),
+            _ => check.reason.clone(),
+        }
     }
 
     /// The result in one line.
@@ -80,9 +95,12 @@ impl Inventory {
     pub(super) fn rows(&self) -> Vec<(&'static str, String)> {
         let binaries = self.binaries.iter().map(|(path, sum)| format!("{path} (SHA-256 {sum})"));
         let ids = format!("PF {}, VF {}, board {}", self.pf_id, self.vf_id, self.subsystem_id);
+        let known = |text: &Option<String>| text.clone().unwrap_or("unknown".into());
         vec![
             ("Card", self.card.clone()),
             ("Platform", format!("{} ({})", self.platform, self.platform_basis)),
+            ("Part number", known(&self.part_number)),
+            ("Serial number", known(&self.serial_number)),
             ("PCI IDs", ids),
             ("Port", self.port.clone()),
             ("PF driver", self.driver.clone()),
@@ -95,6 +113,7 @@ impl Inventory {
             ("Server", self.server.clone()),
             ("BIOS", self.bios.clone()),
             ("CPU", self.cpu.clone()),
+            ("Host", known(&self.host)),
             ("Command line", self.kernel_command_line.clone()),
             ("Programs", binaries.collect::<Vec<_>>().join(", ")),
         ]
@@ -102,14 +121,6 @@ impl Inventory {
 }
 
 impl CheckResult {
-    /// Why it did not pass, or what its pass leaves out.
-    pub(crate) fn remark(&self) -> String {
-        match self.gaps().filter(|_| self.reason.is_empty()) {
-            Some(gaps) => format!("left out: {gaps}"),
-            None => self.reason.clone(),
-        }
-    }
-
     /// The matrix's cells for accepted, read back and enforced.
     pub(crate) fn fact_words(&self) -> [&'static str; 3] {
         let Some(Facts { accepted, read_back, enforced }) = self.facts else { return [""; 3] };
@@ -137,4 +148,10 @@ pub(crate) fn printable(text: &str) -> String {
         c => c,
     };
     text.chars().map(clean).collect()
+}
+
+/// A report may come from anyone, so only a file in its own `pcap` folder is linked or read.
+pub(crate) fn is_capture(path: &str) -> bool {
+    let name = path.strip_prefix("pcap/").filter(|name| name.ends_with(".pcap"));
+    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)))
 }

@@ -4,6 +4,12 @@ use super::*;
 
 /// Format 1, with made-up values. Every later version must read it.
 const SAMPLE: &str = include_str!("../../tests/report-v1.json");
+/// The same with the keys that came later, which a reader of format 1 may ignore.
+const WAIVED: &str = include_str!("../../tests/report-v1-waived.json");
+
+fn waived() -> Report {
+    Report::parse(WAIVED.as_bytes()).unwrap()
+}
 
 fn sample() -> Report {
     Report::parse(SAMPLE.as_bytes()).unwrap()
@@ -20,6 +26,7 @@ fn with_verdicts(verdicts: &[Verdict]) -> Report {
 #[test]
 fn format_1_is_read_and_written_unchanged() {
     assert_eq!(serde_json::to_value(sample()).unwrap(), SAMPLE.parse::<Value>().unwrap());
+    assert_eq!(serde_json::to_value(waived()).unwrap(), WAIVED.parse::<Value>().unwrap());
 }
 
 #[test]
@@ -51,6 +58,7 @@ fn a_run_is_green_only_with_a_pass_and_no_fault_and_junit_agrees() {
         (with_verdicts(&[Skipped, Unsupported]), false),
         (with_verdicts(&[]), false),
         (interrupted, false),
+        (waived(), true),
     ] {
         assert_eq!(report.is_green(), green, "{}", report.headline());
         let xml = junit::document(&report);
@@ -81,7 +89,7 @@ fn strings_from_devices_and_logs_stay_text() {
             _ => {}
         }
     }
-    let mut value = SAMPLE.parse().unwrap();
+    let mut value = WAIVED.parse().unwrap();
     replace_strings("", &mut value);
     let report: Report = serde_json::from_value(value).unwrap();
 
@@ -93,8 +101,10 @@ fn strings_from_devices_and_logs_stay_text() {
     assert_eq!(case.attribute("name").unwrap(), printable(HOSTILE));
     let summary = markdown::summary(&report);
     assert!(!summary.contains("\n# e"));
+    let runs = matrix(&[(HOSTILE.into(), report.clone()), ("old".into(), sample())]);
+    assert!(runs.contains("&lt;script&gt;") && !runs.contains("<script"));
     assert!(summary.contains(r"\<script\>a\</script\>\]\]\>\&b;\|\[c\](d) \# e"));
-    for text in [page, xml, summary, Comparison::new(&sample(), &report).to_string()] {
+    for text in [page, xml, summary, runs, Comparison::new(&sample(), &report).to_string()] {
         assert!(!text.contains(['\0', '\x1b', '\u{202e}']));
     }
 }
@@ -181,7 +191,7 @@ fn a_pass_names_the_parts_that_it_left_out() {
     let (claim, observed) = ("jumbo frames".into(), "not tested: needs --disruptive".into());
     let gap = Finding { stage: Stage::Observed, outcome: Outcome::Note, claim, observed };
     report.checks[0].evidence.push(gap);
-    assert_eq!(report.checks[0].remark(), "left out: jumbo frames");
+    assert_eq!(report.remark(&report.checks[0]), "left out: jumbo frames");
     assert!(documents(&report).iter().all(|text| text.contains("vlan (jumbo frames)")));
 }
 
@@ -197,4 +207,55 @@ fn a_comparison_opens_with_differing_claims_and_blames_no_card_for_them() {
     assert!(changes.to_string().starts_with(first), "{changes}");
     assert_eq!((changes.regressions.len(), changes.other.len()), (0, 1));
     assert_eq!(Comparison::new(&old, &old).unlike, [""; 0]);
+}
+
+#[test]
+fn a_waived_failure_stays_visible_and_a_needless_waiver_is_named() {
+    let report = waived();
+    assert!(report.headline().starts_with("PASSED (1 failure waived, cut short): 1 pass, 1 fail"));
+    assert!(report.caveats().contains(&("Waivers no longer needed", "vlan.".into())));
+    for text in documents(&report) {
+        for shown in ["waived (The emulator has no such filter.): not enforced", "is in slot 3"] {
+            assert!(text.contains(shown), "{shown}: {text}");
+        }
+    }
+}
+
+#[test]
+fn a_waiver_covers_no_new_fault_and_no_error() {
+    let with = |outcome, claim: &str| {
+        let (mut report, claim) = (waived(), claim.into());
+        let finding = Finding { stage: Stage::Observed, outcome, claim, observed: String::new() };
+        report.checks[1].evidence.push(finding);
+        report
+    };
+    let mut worse = with(Outcome::Broken, "a plain frame passes");
+    assert!(!worse.is_green());
+    worse.waivers[0].only = None;
+    assert!(worse.is_green());
+    assert!(!with(Outcome::Note, Finding::CUT_OFF).is_green());
+
+    worse.checks[1].verdict = Verdict::Error;
+    assert!(!worse.is_green());
+    assert_eq!(worse.needless_waivers().map(|it| &*it.check).collect::<Vec<_>>(), ["vlan"]);
+}
+
+#[test]
+fn the_matrix_has_each_check_of_any_run_and_shades_what_differs() {
+    let mut later = waived();
+    later.checks.remove(2);
+    later.rig.firmware = "9.9".into();
+    let page = matrix(&[("new".into(), later), ("old".into(), sample())]);
+    let row = |name: &str| page.split("<tr").find(|row| row.contains(&format!(">{name}</th>")));
+    for (name, differs, shown) in [
+        ("Firmware", true, "9.9"),
+        ("Kernel", false, "6.1.0"),
+        ("qinq", true, "not run"),
+        ("spoofchk", false, "waived"),
+        ("vlan", false, "claimed"),
+    ] {
+        let row = row(name).unwrap();
+        assert!(row.contains("differs") == differs && row.contains(shown), "{row}");
+    }
+    assert!(row("BIOS").is_none() && !page.contains("The claims differ"));
 }

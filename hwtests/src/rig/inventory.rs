@@ -8,6 +8,7 @@ use ferrule_pci::Function;
 use pci_ids::{Device, FromId, Vendor};
 
 use super::card::Card;
+use super::identity;
 use super::peer::Peer;
 use crate::report::{Inventory, Platform};
 
@@ -32,10 +33,13 @@ pub(crate) fn inventory(
         None => (Platform::Hardware, "no virtual machine was detected"),
     };
     let hex = |(vendor, device): (u16, u16)| format!("{vendor:04x}:{device:04x}");
+    let (part_number, serial_number) = identity::read(function.address());
     Ok(Inventory {
         platform,
         platform_basis: basis.into(),
         card: card_name(ids(function)?),
+        part_number,
+        serial_number,
         pf_id: hex(ids(function)?),
         subsystem_id: hex(function.subsystem_ids()?),
         vf_id: hex(ids(&vf)?),
@@ -47,6 +51,7 @@ pub(crate) fn inventory(
         total_vfs: function.total_vfs()?,
         speed: card.speed(),
         peer: peer.map(|peer| peer.description.clone()),
+        host: Some(host_name()),
         server,
         bios: dmi(["bios_version", "bios_date"]),
         cpu: known(cpu.unwrap_or_default().1),
@@ -61,6 +66,10 @@ impl Card {
     pub(crate) fn speed(&self) -> Option<u32> {
         text(&format!("/sys/class/net/{}/speed", self.name)).parse().ok()
     }
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 fn ids(function: &Function) -> Result<(u16, u16)> {

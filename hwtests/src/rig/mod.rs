@@ -2,6 +2,7 @@
 
 mod card;
 mod guard;
+mod identity;
 mod inventory;
 mod journal;
 mod kernel_log;

@@ -4,14 +4,14 @@ use std::fmt;
 
 use ferrule_cni::Mac;
 
-use crate::wire::{BROADCAST, Flow, Tag};
+use crate::wire::{BROADCAST, Flow, Tag, own_mac};
 
 /// The VLAN that tests put a pod on, and one that it must stay out of.
 pub(crate) const VLAN: u16 = 100;
 pub(crate) const OTHER_VLAN: u16 = 200;
 /// Addresses that no check uses, so that a switch learns nothing from them that could mislead one.
-const STRANGER: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0c]);
-const NOBODY: Mac = Mac([0x02, 0x68, 0x77, 0, 0, 0x0d]);
+const STRANGER: Mac = own_mac(0x0c);
+const NOBODY: Mac = own_mac(0x0d);
 pub(super) const GROUP: Mac = Mac([0x01, 0x00, 0x5e, 0x42, 0x05, 0x06]);
 /// Larger than any frame that is not about size.
 const SMALL: usize = 100;

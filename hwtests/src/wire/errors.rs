@@ -62,10 +62,14 @@ impl Errors {
         self
     }
 
-    /// The most frames that they can stand for. `rx_errors` and `tx_errors` include some of the
-    /// others, but drivers differ in which.
+    /// How many frames those of one direction stand for. Drivers differ in which of the others
+    /// `rx_errors` and `tx_errors` include, so the larger figure counts.
     pub(crate) fn total(&self) -> u64 {
-        self.0.values().fold(0, |sum, &count| sum.saturating_add(count))
+        let sum = |totals: bool| {
+            let counts = self.0.iter().filter(|(name, _)| name.ends_with("x_errors") == totals);
+            counts.fold(0, |sum: u64, (_, &count)| sum.saturating_add(count))
+        };
+        sum(true).max(sum(false))
     }
 }
 
@@ -89,6 +93,8 @@ mod tests {
         let rise = errors([0, 104, 9]).since(&errors([7, 4, 6]));
         assert_eq!(rise.to_string(), "rx_length_errors +100, tx_dropped +3");
         assert_eq!([true, false].map(|way| rise.clone().of_direction(way).total()), [100, 3]);
+        let twice = [("rx_errors".into(), 5), ("rx_length_errors".into(), 5)];
+        assert_eq!(Errors(twice.into()).total(), 5);
         assert_eq!(rise.clone().since(&rise).to_string(), "none rose");
     }
 }

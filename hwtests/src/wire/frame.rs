@@ -8,6 +8,9 @@ use ferrule_cni::Mac;
 
 pub(crate) const BROADCAST: Mac = Mac([0xff; 6]);
 
+/// How the suite's own addresses begin. They are locally administered, so that no card has them.
+const OWN_PREFIX: [u8; 3] = [0x02, 0x68, 0x77];
+
 /// IEEE 802's EtherType for local experiments, which no host answers.
 const EXPERIMENTAL: u16 = 0x88b5;
 const ARP: u16 = 0x0806;
@@ -15,6 +18,15 @@ const IPV6: u16 = 0x86dd;
 const MAGIC: &[u8; 8] = b"hwtests\0";
 /// The shortest payload that Ethernet does not pad.
 const MIN_PAYLOAD: usize = 46;
+
+pub(crate) const fn own_mac(number: u32) -> Mac {
+    let ([a, b, c], [_, d, e, f]) = (OWN_PREFIX, number.to_be_bytes());
+    Mac([a, b, c, d, e, f])
+}
+
+pub(crate) fn is_own_mac(mac: Mac) -> bool {
+    mac.0.starts_with(&OWN_PREFIX)
+}
 
 /// A VLAN tag.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -162,7 +174,7 @@ impl Packet {
     }
 }
 
-fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+pub(super) fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
     bytes.get(at..)?.first_chunk().copied()
 }
 
@@ -170,7 +182,6 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -184,12 +195,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 2000,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn any_frame_reads_back_and_any_damage_is_survived(

@@ -1,5 +1,6 @@
 //! `hwtests` on the emulated card: its verdicts, that its checks can fail, and that it does no harm.
 
+mod handover;
 mod peers;
 mod rig;
 mod safety;
