@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand};
 
 use crate::checks::CHECKS;
 use crate::report::{self, Comparison, FILES, Report, printable};
-use crate::{folder, handover, rig, run, terminal};
+use crate::{folder, handover, process, rig, run, terminal};
 
 const NOT_PASSED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -26,6 +26,11 @@ struct Cli {
 enum Command {
     /// Run checks on a port and write the reports
     Run(Box<run::Arguments>),
+    /// Lend a port to a run in another server, which starts this with --peer-command
+    Peer {
+        /// The port that is cabled to the one under test
+        port: String,
+    },
     /// List the checks
     List,
     /// Make the HTML, Markdown and JUnit files from a report.json again
@@ -74,6 +79,7 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<bool> {
     match command {
         Command::Run(arguments) => return run::run(&arguments),
+        Command::Peer { port } => rig::serve(&port, &*process::catch_signals()?)?,
         Command::List => terminal::print(&catalogue()),
         Command::Report { report: path, out, handover } => {
             let mut report = Report::load(&path)?;

@@ -11,6 +11,7 @@ mod handover;
 mod lines;
 mod options;
 mod plugin;
+mod process;
 mod redact;
 mod report;
 mod rig;

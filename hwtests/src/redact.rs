@@ -46,7 +46,7 @@ impl Redactor {
 
     pub(crate) fn report(&mut self, mut report: Report) -> Result<Report> {
         let rig = &mut report.rig;
-        let hosts = [&rig.host].into_iter().flatten();
+        let hosts = [&rig.host, &rig.peer_host].into_iter().flatten();
         let names = hosts.flat_map(|host| [host.as_str(), host.split('.').next().unwrap_or(host)]);
         let secrets = names.chain(rig.serial_number.as_deref()).chain([&*rig.kernel_command_line]);
         self.secrets = secrets.filter(|it| !it.is_empty()).map(str::to_ascii_lowercase).collect();

@@ -2,20 +2,20 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::checks::{self, CHECKS};
 use crate::folder;
 use crate::handover::{self, Handover};
 use crate::options::Options;
 use crate::plugin::Programs;
+use crate::process::catch_signals;
 use crate::report::{CheckResult, FORMAT, Platform, Report, printable};
-use crate::rig::{Rig, inventory};
+use crate::rig::{FarEnd, Rig, inventory};
 use crate::terminal;
 use crate::trial::{Bench, Check};
 
@@ -24,9 +24,8 @@ pub(crate) struct Arguments {
     /// The port to test: the interface of a physical function
     #[arg(long, value_name = "NAME")]
     pf: String,
-    /// A port of this machine that is cabled to it. Without one, the wire checks are skipped
-    #[arg(long, value_name = "NAME")]
-    peer: Option<String>,
+    #[command(flatten)]
+    far: FarEnd,
     /// The folder that has `sriov` and `sriovdp`
     #[arg(long, value_name = "DIR")]
     bin_dir: PathBuf,
@@ -56,7 +55,7 @@ pub(crate) struct Arguments {
 
 /// Says whether the run passed.
 pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
-    let Arguments { pf, peer, out, options, .. } = arguments;
+    let Arguments { pf, far, out, options, .. } = arguments;
     let selected = checks::select(&arguments.only, &arguments.skip)?;
     let claimed = arguments.claims.as_deref().map(checks::claimed).transpose()?.unwrap_or_default();
     let mut handover = arguments.handover.read()?;
@@ -67,12 +66,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
     let programs = Programs::find(&arguments.bin_dir)?;
     fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
 
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
+    let interrupted = catch_signals()?;
     let (started, clock) = (jiff::Timestamp::now(), Instant::now());
-    let rig = Rig::borrow(pf, peer.as_deref(), options.settle())?;
+    let rig = Rig::borrow(pf, far, options.settle())?;
     let inventory =
         inventory(&rig.card, rig.peer.as_ref(), arguments.platform, programs.checksums()?)?;
     terminal::status(&printable(&format!("Testing {}: {}", inventory.port, inventory.card)));

@@ -52,6 +52,7 @@ fn bad_input_is_named_before_any_port_is_touched() {
         ("compare . torn.json".into(), "cannot read torn.json"),
         (format!("{run} --only vlans"), r#"did you mean "vlan"?"#),
         (format!("{run} --claims absent"), "--claims absent: No such file"),
+        (format!("{run} --peer a --peer-command b"), "cannot be used with"),
         (run.into(), "has neither sriov nor sriovdp"),
     ] {
         let (status, text) = hwtests(dir.path(), &arguments);

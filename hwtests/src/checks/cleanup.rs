@@ -38,7 +38,7 @@ pub(super) fn restore(t: &Trial) -> Step {
     let made = [
         ("MAC", port.change(change().mac(OTHER_MAC.0))),
         ("MTU", port.change(change().mtu(1400))),
-        ("altname", port.netlink.add_altname(port.index, "hwtests-pod-altname")),
+        ("altname", port.netlink().add_altname(port.index(), "hwtests-pod-altname")),
         ("name", port.change(change().up(false)).and_then(|()| port.change(change().name("mine")))),
     ];
     drop(port);

@@ -25,6 +25,6 @@ pub(super) fn bind_vfio(t: &Trial, vf: u32) -> Step {
 
 /// Takes the peer's link down, and says whether the PF noticed. Behind a switch it does not.
 pub(super) fn drop_carrier(t: &Trial) -> Step<bool> {
-    t.peer()?.change(ferrule_link::LinkChange::new().up(false))?;
+    t.peer()?.set_up(false)?;
     t.within(t.options.reaction(), || Ok(!t.card.link()?.carrier))
 }

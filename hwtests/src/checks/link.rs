@@ -9,7 +9,7 @@ use super::fixtures::{VLAN, drop_carrier};
 use crate::plugin::Config;
 use crate::report::Stage;
 use crate::trial::{Step, Stop, TIMEOUT, Trial};
-use crate::wire::{Mark, Port, Tag};
+use crate::wire::{Interface, Mark, Port, Tag};
 
 /// The share of a cap that counts as keeping to it.
 const RATE_TOLERANCE: RangeInclusive<f64> = 0.8..=1.1;
@@ -26,7 +26,7 @@ pub(super) fn link_state(t: &Trial) -> Step {
     let peer = t.peer()?;
     let state = |state| Config::new().with(VfSetting::LinkState(state));
     let expect_carrier = |claim, port: &Port, wanted: bool| -> Step {
-        let held = t.within(t.options.reaction(), || Ok(port.link()?.carrier == wanted))?;
+        let held = t.within(t.options.reaction(), || Ok(port.state()?.carrier == wanted))?;
         t.expect(claim, held, if held == wanted { "carrier" } else { "no carrier" });
         Ok(())
     };
@@ -69,7 +69,7 @@ pub(super) fn max_rate(t: &Trial) -> Step {
 
 pub(super) fn mtu(t: &Trial) -> Step {
     let peer = t.peer()?;
-    let (pf, peer_mtu) = (t.card.link()?, peer.link()?.mtu);
+    let (pf, peer_mtu) = (t.card.link()?, peer.state()?.mtu);
     let standard = pf.mtu.min(peer_mtu).min(1500);
     for (kind, config, tags) in [
         ("untagged", Config::new(), &[][..]),
@@ -100,7 +100,7 @@ pub(super) fn mtu(t: &Trial) -> Step {
 }
 
 /// Sets the MTU as a workload would, since upstream's config has no key for it.
-fn full_size(t: &Trial, pod: &Port, mtu: u32, kind: &str, tags: &[Tag]) -> Step {
+fn full_size(t: &Trial, pod: &Interface, mtu: u32, kind: &str, tags: &[Tag]) -> Step {
     let (peer, setting) = (t.peer()?, format!("MTU {mtu} on the VF"));
     t.accepted(&setting, pod.change(LinkChange::new().mtu(mtu)))?;
     let read = pod.link()?.mtu;
@@ -129,16 +129,15 @@ fn measure(t: &Trial, config: &Config) -> Step<f64> {
     }
     let frame = flow.frame.bytes(Mark { series: u32::MAX, number: 0 });
     let flood = |time: Duration| -> Step<(u32, f64)> {
-        let start = Instant::now();
-        peer.take_counts()?;
+        let (since, start) = (peer.take_counts()?.at, Instant::now());
         while start.elapsed() < time {
             t.proceed()?;
             pod.send(&frame)?;
         }
         // The socket counts the frames that it has no room for too, so none need be read.
-        let frames = peer.take_counts()?.frames;
-        let bits = f64::from(frames) * frame.len() as f64 * 8.0;
-        Ok((frames, bits / start.elapsed().as_secs_f64() / 1e6))
+        let counts = peer.take_counts()?;
+        let bits = f64::from(counts.frames) * frame.len() as f64 * 8.0;
+        Ok((counts.frames, bits / counts.at.saturating_sub(since).as_secs_f64() / 1e6))
     };
     // The first part fills the queues and uses up the limiter's burst.
     flood(t.options.rate_window() / 4)?;

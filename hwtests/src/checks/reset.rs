@@ -41,7 +41,7 @@ pub(super) fn pf_flap(t: &Trial) -> Step {
     let (start, settle) = (Instant::now(), t.options.settle());
     let recovered = t.opens(&peer.to(&pod).tag(tag), settle)? && t.opens(&pod.to(peer), settle)?;
     let outage = format!("{:.1} s after the PF came up", start.elapsed().as_secs_f64());
-    if !recovered && !peer.link()?.carrier && t.card.link()?.carrier {
+    if !recovered && !peer.state()?.carrier && t.card.link()?.carrier {
         return Err(anyhow!("the PF's carrier came back, and the peer's did not").into());
     }
     t.expect(

@@ -6,7 +6,7 @@ use super::fixtures::{OTHER_VLAN, VLAN};
 use crate::plugin::Config;
 use crate::report::Stage;
 use crate::trial::{Step, Stop, Trial};
-use crate::wire::{BROADCAST, Port, Tag};
+use crate::wire::{BROADCAST, Interface, Port, Tag};
 
 const TAG: Tag = Tag::customer(VLAN);
 const OTHER_TAG: Tag = Tag::customer(OTHER_VLAN);
@@ -96,7 +96,7 @@ pub(super) fn guest(t: &Trial) -> Step {
 }
 
 /// A VLAN interface that the pod makes on its VF.
-fn subinterface(t: &Trial, pod: &Port, id: u16) -> Step<Port> {
+fn subinterface(t: &Trial, pod: &Interface, id: u16) -> Step<Interface> {
     let (what, added) = (format!("a sub-interface for VLAN {id}"), add_vlan(pod, id));
     if added.as_ref().is_err_and(|error| error.errno() == Some(Errno::OPNOTSUPP))
         && !std::path::Path::new("/sys/module/8021q").exists()
@@ -110,8 +110,8 @@ fn subinterface(t: &Trial, pod: &Port, id: u16) -> Step<Port> {
     Ok(port)
 }
 
-fn add_vlan(pod: &Port, id: u16) -> ferrule_link::Result<()> {
+fn add_vlan(pod: &Interface, id: u16) -> ferrule_link::Result<()> {
     let name = format!("vlan{id}");
-    pod.netlink.add_vlan_link(&name, pod.index, &VlanLink { id, ..VlanLink::default() })?;
-    pod.netlink.set_link(pod.netlink.link_by_name(&name)?.index, LinkChange::new().up(true))
+    pod.netlink().add_vlan_link(&name, pod.index(), &VlanLink { id, ..VlanLink::default() })?;
+    pod.netlink().set_link(pod.netlink().link_by_name(&name)?.index, LinkChange::new().up(true))
 }

@@ -12,8 +12,8 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde_json::Value;
 
-use super::process::{Process, contents, last_words, memory_file};
 use super::programs::Programs;
+use crate::process::{Process, contents, last_words, memory_file};
 
 /// The VF's name in a pod.
 pub(crate) const IFNAME: &str = "net1";

@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tonic::transport::Channel;
 
-use super::process::{Process, contents, last_words, memory_file};
 use super::programs::Programs;
+use crate::process::{Process, contents, last_words, memory_file};
 use crate::rig::SCRATCH_DIR;
 use crate::wait::poll;
 

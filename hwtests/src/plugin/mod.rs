@@ -3,7 +3,6 @@
 mod cni;
 mod config;
 mod kubelet;
-mod process;
 mod programs;
 
 pub(crate) use cni::{Attachment, IFNAME, Reply};

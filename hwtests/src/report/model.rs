@@ -81,6 +81,9 @@ pub(crate) struct Inventory {
     pub speed: Option<u32>,
     /// The far end of the cable, and its driver.
     pub peer: Option<String>,
+    /// The host name of the peer's server, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer_host: Option<String>,
     /// The server's host name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,

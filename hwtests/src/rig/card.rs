@@ -92,7 +92,7 @@ impl Card {
     }
 }
 
-fn find(host: &Netlink, name: &str) -> Result<Link> {
+pub(super) fn find(host: &Netlink, name: &str) -> Result<Link> {
     match host.link_by_name(name) {
         Err(error) if error.is_missing() => bail!("there is no interface {name:?}; see `ip link`"),
         found => Ok(found?),

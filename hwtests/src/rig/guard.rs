@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use ferrule_host::{DeviceUse, LinkUse, LinkUses};
-use ferrule_link::Link;
+use ferrule_link::{Link, Netlink};
 use ferrule_pci::{Function, Sysfs};
 
 use super::card::Card;
@@ -26,9 +26,7 @@ pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
 
     let Some(peer) = peer else { return Ok(()) };
     let name = &peer.name;
-    // A virtual link would be destroyed with the namespace that it is moved to.
-    let physical = peer.kind.is_none() && peer.link_type == Link::ETHERNET;
-    ensure!(physical, "the peer {name} is not a physical Ethernet port");
+    ensure_physical(peer)?;
     if let Some(function) = Sysfs::default().function_of_netdev(name)? {
         let is_own_vf = function.pf()?.is_some_and(|pf| pf.address() == card.function.address());
         ensure!(!is_own_vf, "the peer {name} is a VF of {}, so no cable is between", card.name);
@@ -36,16 +34,36 @@ pub(super) fn admit(card: &Card, peer: Option<&Link>) -> Result<()> {
     Ok(())
 }
 
+/// The same for a port that is lent to a run in another server.
+pub(super) fn admit_peer(host: &Netlink, peer: &Link) -> Result<()> {
+    ensure_peer_unused(&read_uses(host)?, peer)?;
+    ensure_physical(peer)
+}
+
+/// A virtual link would be destroyed with the namespace that it is moved to.
+fn ensure_physical(peer: &Link) -> Result<()> {
+    let physical = peer.kind.is_none() && peer.link_type == Link::ETHERNET;
+    ensure!(physical, "the peer {} is not a physical Ethernet port", peer.name);
+    Ok(())
+}
+
 /// Fails if anything depends on the PF, the peer or a VF of either. Both a run and the recovery
 /// from one must pass this before they change a port.
 pub(super) fn ensure_unused(card: &Card, peer: Option<&Link>) -> Result<()> {
-    let uses = LinkUses::read(&card.host)?.with_other_namespaces(Path::new("/proc"))?;
+    let uses = read_uses(&card.host)?;
     ensure_idle(&uses, &card.link()?)?;
     ensure_vfs_idle(card, &uses)?;
-    let Some(peer) = peer else { return Ok(()) };
-    ensure_idle(&uses, peer)?;
+    peer.map_or(Ok(()), |peer| ensure_peer_unused(&uses, peer))
+}
+
+fn read_uses(host: &Netlink) -> Result<LinkUses> {
+    Ok(LinkUses::read(host)?.with_other_namespaces(Path::new("/proc"))?)
+}
+
+fn ensure_peer_unused(uses: &LinkUses, peer: &Link) -> Result<()> {
+    ensure_idle(uses, peer)?;
     if Sysfs::default().function_of_netdev(&peer.name)?.is_some() {
-        ensure_vfs_idle(&Card::named(&peer.name)?, &uses)?;
+        ensure_vfs_idle(&Card::named(&peer.name)?, uses)?;
     }
     Ok(())
 }
@@ -113,7 +131,7 @@ mod tests {
     use std::os::unix::fs::symlink;
     use std::process::Command;
 
-    use ferrule_link::{LinkChange, Netlink, Netns};
+    use ferrule_link::{LinkChange, Netns};
     use ferrule_pci::fake::Tree;
 
     use super::*;

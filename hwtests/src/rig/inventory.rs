@@ -51,6 +51,7 @@ pub(crate) fn inventory(
         total_vfs: function.total_vfs()?,
         speed: card.speed(),
         peer: peer.map(|peer| peer.description.clone()),
+        peer_host: peer.and_then(|peer| peer.host.clone()),
         host: Some(host_name()),
         server,
         bios: dmi(["bios_version", "bios_date"]),
@@ -68,7 +69,7 @@ impl Card {
     }
 }
 
-pub(crate) fn host_name() -> String {
+pub(super) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 

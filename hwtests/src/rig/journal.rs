@@ -18,6 +18,9 @@ use crate::wait::poll;
 
 const DIR: &str = "/run/hwtests";
 const PATH: &str = "/run/hwtests/journal.json";
+/// The same for the port of `hwtests peer`.
+const SERVED: &str = "/run/hwtests/peer.json";
+const SERVED_SETTLE: Duration = Duration::from_secs(30);
 const MAX_BYTES: usize = 8 << 20;
 
 /// The right to run, which one process on a machine has at a time.
@@ -62,18 +65,38 @@ impl Journal {
 
     /// Finishes the work of a run that was killed, and says whether there was one.
     pub(crate) fn recover(&self) -> Result<bool> {
+        Ok(self.recover_served()? | self.recover_run()?)
+    }
+
+    fn recover_served(&self) -> Result<bool> {
+        let Some(text) = files::read(Path::new(SERVED), MAX_BYTES)? else { return Ok(false) };
+        let peer: Netdev = serde_json::from_slice(&text).with_context(|| unrestored(SERVED))?;
+        terminal::status(&format!("Restoring {} after a peer that did not finish.", peer.name));
+        let host = Netlink::open()?;
+        let ensure_unused = || guard::admit_peer(&host, &find_peer(&host, &peer)?);
+        await_unused(SERVED_SETTLE, ensure_unused).with_context(|| unrestored(SERVED))?;
+        self.undo_served(&peer).map(|()| true)
+    }
+
+    pub(super) fn write_served(&self, peer: &Netdev) -> Result<()> {
+        Ok(files::replace(Path::new(SERVED), &serde_json::to_vec(peer)?, 0o600)?)
+    }
+
+    pub(super) fn undo_served(&self, peer: &Netdev) -> Result<()> {
+        restore_peer(peer, SERVED_SETTLE).with_context(|| unrestored(SERVED))?;
+        Ok(files::remove(Path::new(SERVED))?)
+    }
+
+    fn recover_run(&self) -> Result<bool> {
         let Some(text) = files::read(Path::new(PATH), MAX_BYTES)? else { return Ok(false) };
-        let entry: Entry = serde_json::from_slice(&text).with_context(unrestored)?;
+        let entry: Entry = serde_json::from_slice(&text).with_context(|| unrestored(PATH))?;
         terminal::status(&format!("Restoring {} after a run that did not finish.", entry.pf));
-        let card = Card::at(entry.pf).with_context(unrestored)?;
+        let card = Card::at(entry.pf).with_context(|| unrestored(PATH))?;
         let ensure_unused = || {
             let peer = entry.peer.as_ref().map(|peer| find_peer(&card.host, peer)).transpose()?;
             guard::ensure_unused(&card, peer.as_ref())
         };
-        // The dead run's namespaces let go of their links in the background. One that is still
-        // in use after that has a new owner, whose settings must stay.
-        poll(entry.settle, || anyhow::Ok(ensure_unused().is_ok()))?;
-        ensure_unused().with_context(unrestored)?;
+        await_unused(entry.settle, ensure_unused).with_context(|| unrestored(PATH))?;
         self.undo(&entry).map(|()| true)
     }
 
@@ -92,9 +115,16 @@ impl Journal {
             // One that is not empty is someone else's by now.
             let _ = fs::remove_dir(dir);
         }
-        card.and(peer).with_context(unrestored)?;
+        card.and(peer).with_context(|| unrestored(PATH))?;
         Ok(files::remove(Path::new(PATH))?)
     }
+}
+
+/// A dead run's namespaces let go of their links in the background. One that is still in use after
+/// that has a new owner, whose settings must stay.
+fn await_unused(limit: Duration, ensure_unused: impl Fn() -> Result<()>) -> Result<()> {
+    poll(limit, || anyhow::Ok(ensure_unused().is_ok()))?;
+    ensure_unused()
 }
 
 fn restore_peer(peer: &Netdev, limit: Duration) -> Result<()> {
@@ -111,8 +141,8 @@ fn find_peer(host: &Netlink, peer: &Netdev) -> Result<Link> {
     Ok(link)
 }
 
-fn unrestored() -> String {
-    format!("the ports are not restored (`hwtests restore` tries again; delete {PATH} to give up)")
+fn unrestored(path: &str) -> String {
+    format!("the ports are not restored (`hwtests restore` tries again; delete {path} to give up)")
 }
 
 #[cfg(test)]
@@ -141,5 +171,9 @@ mod tests {
         let stored = include_str!("../../tests/journal-v1.json").trim_end();
         let entry: Entry = serde_json::from_str(stored).unwrap();
         assert_eq!(serde_json::to_string(&entry).unwrap(), stored);
+
+        let stored = include_str!("../../tests/peer-v1.json").trim_end();
+        let served: Netdev = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&served).unwrap(), stored);
     }
 }

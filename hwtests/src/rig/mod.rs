@@ -10,6 +10,7 @@ mod kubernetes;
 mod peer;
 mod restore;
 mod sandbox;
+mod serve;
 mod state;
 
 use std::time::Duration;
@@ -22,6 +23,7 @@ pub(crate) use journal::Journal;
 pub(crate) use kernel_log::KernelLog;
 pub(crate) use peer::Peer;
 pub(crate) use sandbox::{CDI_DIR, LEASE_DIR, SCRATCH_DIR};
+pub(crate) use serve::serve;
 pub(crate) use state::Snapshot;
 
 use crate::wait::poll;
@@ -44,6 +46,19 @@ pub(crate) struct Rig {
     loan: Loan,
 }
 
+/// Where the far end of the cable is.
+#[derive(Debug, clap::Args)]
+#[group(multiple = false)]
+pub(crate) struct FarEnd {
+    /// A port of this machine that is cabled to it. With no peer, the wire checks are skipped
+    #[arg(long, value_name = "NAME")]
+    peer: Option<String>,
+    /// A shell command that runs `hwtests peer` in the server that it is cabled to, such as
+    /// "ssh root@other hwtests peer ens2f0"
+    #[arg(long, value_name = "COMMAND")]
+    peer_command: Option<String>,
+}
+
 /// What was borrowed, as the journal has it.
 struct Loan {
     journal: Journal,
@@ -54,12 +69,14 @@ impl Rig {
     /// Refuses ports that are in use, records the state of the others, and prepares them.
     ///
     /// The calling thread moves to a mount namespace of its own.
-    pub(crate) fn borrow(pf: &str, peer: Option<&str>, settle: Duration) -> Result<Self> {
+    pub(crate) fn borrow(pf: &str, far: &FarEnd, settle: Duration) -> Result<Self> {
         let journal = Journal::lock()?;
         journal.recover()?;
         let card = Card::named(pf)?;
-        let peer = peer.map(|name| card.host_link(name)).transpose()?;
+        let peer = far.peer.as_deref().map(|name| card.host_link(name)).transpose()?;
         guard::admit(&card, peer.as_ref())?;
+        let remote = far.peer_command.as_deref().map(Peer::reach).transpose();
+        let remote = remote.context("--peer-command")?;
 
         let entry = Entry::new(&card, peer.as_ref(), Sandbox::missing_dirs(), settle)?;
         journal.write(&entry)?;
@@ -74,7 +91,7 @@ impl Rig {
         }
         let baseline = Snapshot::take(&card)?.neutral();
         baseline.restore(&card, settle).context("cannot clear the VFs' settings")?;
-        let peer = peer.map(|link| Peer::isolate(&card.host, &link)).transpose()?;
+        let peer = peer.map(|link| Peer::isolate(&card.host, &link)).transpose()?.or(remote);
         Ok(Self { card, peer, baseline, settle, sandbox, loan })
     }
 
@@ -89,16 +106,17 @@ impl Rig {
     pub(crate) fn errors(&self) -> Result<Vec<(&'static str, Errors)>> {
         let mut errors = vec![("PF", Counters::open(&self.card.name)?.read()?)];
         if let Some(peer) = &self.peer {
-            errors.push(("peer", peer.port.errors()?));
+            errors.push(("peer", peer.port().errors()?));
         }
         Ok(errors)
     }
 
     /// As dropping it, but with the outcome.
     pub(crate) fn give_back(self) -> Result<()> {
-        let Self { peer, sandbox, mut loan, .. } = self;
+        let Self { mut peer, sandbox, mut loan, .. } = self;
+        let dismissed = peer.iter_mut().try_for_each(Peer::dismiss);
         drop((peer, sandbox));
-        loan.repay()
+        loan.repay().and(dismissed)
     }
 }
 

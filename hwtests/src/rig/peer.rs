@@ -1,22 +1,32 @@
-//! The far end of the cable, in a namespace of its own so that the kernel cannot take a short cut.
+//! The far end of the cable: a port in a namespace of its own, so that the kernel cannot take a
+//! short cut, or one that `hwtests peer` keeps so in another server.
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 use ipnet::IpNet;
 
-use crate::wire::{Counters, Port};
+use crate::process::Process;
+use crate::wire::remote::{Remote, Request};
+use crate::wire::{Channel, Counters, Interface, Port};
 
 const JUMBO_MTU: u32 = 9000;
 
 pub(crate) struct Peer {
-    pub port: Port,
-    /// Its name and driver.
+    /// Its name and driver, and its server if that is another.
     pub description: String,
-    home: Netns,
+    /// That server's name.
+    pub host: Option<String>,
+    place: Place,
+}
+
+enum Place {
+    Here { interface: Interface, home: Netns },
+    There { port: Port, remote: Arc<Remote>, command: Option<Process> },
 }
 
 impl Peer {
@@ -36,30 +46,65 @@ impl Peer {
         let counters = Counters::open(name)?;
         host.set_link(link.index, LinkChange::new().netns(&netns))
             .with_context(|| format!("cannot move the peer {name} to a namespace"))?;
-        let port = Port::open(Port::PEER, netns, name)?.with_counters(counters);
-        let peer = Self { port, description, home };
+        let interface = Interface::counted(Port::PEER, netns, name, Some(counters))?;
         // It must take any frame, and be able to send one that is too large for a VF.
         let mtu = link.max_mtu.map_or(link.mtu, |most| most.min(JUMBO_MTU));
-        peer.port.change(LinkChange::new().mtu(mtu).promiscuous(true))?;
+        let prepared = interface.change(LinkChange::new().mtu(mtu).promiscuous(true));
+        let peer = Self { description, host: None, place: Place::Here { interface, home } };
+        prepared?;
         peer.raise().map(|()| peer)
+    }
+
+    /// Runs the user's command, which must lead to an `hwtests peer`. What it says on standard
+    /// error goes to the terminal alone, since it may name hosts and accounts.
+    pub(super) fn reach(command: &str) -> Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut command = Process::spawn(&mut shell)?;
+        let pipes = command.0.stdout.take().zip(command.0.stdin.take());
+        let (input, output) = pipes.context("it has no pipes")?;
+        let (remote, greeting) = Remote::connect(Channel::new(input, output))?;
+        let port = Port::remote(remote.clone(), greeting.mac);
+        Ok(Self {
+            description: format!("{} on {}", greeting.description, greeting.host),
+            host: Some(greeting.host),
+            place: Place::There { port, remote, command: Some(command) },
+        })
+    }
+
+    pub(crate) fn port(&self) -> &Port {
+        match &self.place {
+            Place::Here { interface, .. } => interface,
+            Place::There { port, .. } => port,
+        }
     }
 
     /// Sets it up, with the addresses that going down loses.
     pub(crate) fn raise(&self) -> Result<()> {
-        self.port.change(LinkChange::new().up(true))?;
+        self.port().set_up(true)?;
+        let Place::Here { interface, .. } = &self.place else { return Ok(()) };
         for address in Self::ADDRESSES {
-            match self.port.netlink.add_address(self.port.index, address) {
+            match interface.netlink().add_address(interface.index(), address) {
                 Err(error) if error.errno() == Some(Errno::EXIST) => {}
                 added => added?,
             }
         }
         Ok(())
     }
+
+    /// Has another server put its port back, and waits for its word.
+    pub(super) fn dismiss(&mut self) -> Result<()> {
+        let Place::There { remote, command, .. } = &mut self.place else { return Ok(()) };
+        command.take().map_or(Ok(()), |_running| remote.ask(&Request::Finish))
+    }
 }
 
 impl Drop for Peer {
     fn drop(&mut self) {
-        // If this fails, the end of the namespace does the same a little later.
-        let _ = self.port.change(LinkChange::new().netns(&self.home));
+        // If these fail, the end of the namespace or of the connection does the same a little later.
+        let _ = self.dismiss();
+        if let Place::Here { interface, home } = &self.place {
+            let _ = interface.change(LinkChange::new().netns(home));
+        }
     }
 }

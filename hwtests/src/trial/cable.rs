@@ -9,7 +9,7 @@ use ferrule_link::{LinkChange, Netns};
 use super::crossing::{Crossing, GROUP, Kind};
 use super::state::Trial;
 use super::verdict::{Step, Stop};
-use crate::wire::{BROADCAST, Flow, Port};
+use crate::wire::{BROADCAST, Flow, Interface, Port};
 
 const STANDARD_MTU: u32 = 1500;
 
@@ -18,7 +18,7 @@ impl Trial<'_> {
     pub(crate) fn peer(&self) -> Step<&Port> {
         let peer = self.rig.peer.as_ref().ok_or(Stop::Skip("needs --peer".into()))?;
         if self.bench.cable.get().is_none() {
-            let _ = self.bench.cable.set(self.prove(&peer.port)?);
+            let _ = self.bench.cable.set(self.prove(peer.port())?);
         }
         match self.crossings().iter().find(|it| it.kind == Kind::Unicast && !it.carried) {
             Some(lost) => {
@@ -26,7 +26,7 @@ impl Trial<'_> {
                 let fault = format!("the rig loses {lost} ({seen})");
                 Err(anyhow!("{fault}; check the cable between {pf} and {peer}").into())
             }
-            None => Ok(&peer.port),
+            None => Ok(peer.port()),
         }
     }
 
@@ -66,7 +66,7 @@ impl Trial<'_> {
         crossings
     }
 
-    fn cross(&self, pf: &Port, peer: &Port, mtu: usize) -> Step<Vec<Crossing>> {
+    fn cross(&self, pf: &Interface, peer: &Port, mtu: usize) -> Step<Vec<Crossing>> {
         let ways: [(bool, Flow); 2] = [(true, pf.to(peer)), (false, peer.to(pf))];
         // A link that has just come up may take its time.
         self.opens(&ways[0].1, self.options.settle())?;
@@ -86,7 +86,7 @@ impl Trial<'_> {
         Ok(crossings)
     }
 
-    fn pf_port(&self) -> Step<Port> {
-        Ok(Port::open("pf", Arc::new(Netns::current()?), &self.card.name)?)
+    fn pf_port(&self) -> Step<Interface> {
+        Ok(Interface::open("pf", Arc::new(Netns::current()?), &self.card.name)?)
     }
 }

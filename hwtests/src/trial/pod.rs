@@ -19,7 +19,7 @@ use super::verdict::{Step, Stop};
 use crate::plugin::{Attachment, Config, IFNAME, NETWORK, Reply, describe};
 use crate::report::{Call, Stage};
 use crate::rig::{LEASE_DIR, SCRATCH_DIR, Snapshot};
-use crate::wire::Port;
+use crate::wire::Interface;
 
 /// Go's plugin may wait a minute for a lock.
 const CALL_DEADLINE: Duration = Duration::from_secs(90);
@@ -39,14 +39,14 @@ pub(crate) struct Pod<'t> {
 
 /// A pod whose VF has carrier, seen as that port.
 pub(crate) struct Tenant<'t> {
-    port: Port,
+    port: Interface,
     pub pod: Pod<'t>,
 }
 
 impl Deref for Tenant<'_> {
-    type Target = Port;
+    type Target = Interface;
 
-    fn deref(&self) -> &Port {
+    fn deref(&self) -> &Interface {
         &self.port
     }
 }
@@ -196,9 +196,9 @@ impl<'t> Pod<'t> {
     }
 
     /// Its VF, whatever the state of the link.
-    pub(crate) fn port(&self) -> Step<Port> {
+    pub(crate) fn port(&self) -> Step<Interface> {
         let netns = self.netns.clone().context("the pod has no namespace")?;
-        Port::open(&format!("vf{}", self.vf), netns, IFNAME).map_err(Stop::blame)
+        Interface::open(&format!("vf{}", self.vf), netns, IFNAME).map_err(Stop::blame)
     }
 
     /// Waits for carrier.

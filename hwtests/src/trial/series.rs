@@ -44,7 +44,7 @@ impl Series {
         let (Self { count, unsent, .. }, port) = (self, &from.label);
         ensure!(*unsent == 0, "{port} could not send {unsent} of {count} test frames");
         // With no carrier the kernel may drop a frame and yet report success.
-        let link = from.link()?;
+        let link = from.state()?;
         ensure!(link.carrier && link.running, "{port} had no carrier for its test frames");
         Ok(())
     }
@@ -88,13 +88,14 @@ mod tests {
 
     use super::*;
     use crate::wait::poll;
+    use crate::wire::Interface;
 
     #[test]
     fn frames_that_never_left_are_no_evidence_of_a_filter() {
         let netns = Arc::new(Netns::anonymous().expect("this test needs root"));
         Netlink::open_in(&netns).unwrap().add_veth("near", "far").unwrap();
         let [near, far] =
-            ["near", "far"].map(|name| Port::open(name, netns.clone(), name).unwrap());
+            ["near", "far"].map(|name| Interface::open(name, netns.clone(), name).unwrap());
         let send_one = || {
             let mut series = Series::new(1);
             series.send(&near.to(&far)).unwrap();

@@ -168,40 +168,39 @@ impl Trial<'_> {
     ) -> Step<Duration> {
         let start = Instant::now();
         // An IPv6 address cannot be bound until duplicate detection is over.
-        self.within(TIMEOUT, || Ok(flow.from.udp(from).is_ok() && flow.to.udp(to).is_ok()))?;
+        self.within(TIMEOUT, || Ok(flow.from.bind(from).is_ok() && flow.to.bind(to).is_ok()))?;
         let bind = |port: &Port, address| {
-            port.udp(address).map_err(|error| match port.is_peer() {
+            port.bind(address).map_err(|error| match port.is_peer() {
                 true => error.into(),
                 false => Stop::Fail(format!("{} cannot use {address}: {error}", port.label)),
             })
         };
-        let (sender, receiver) = (bind(flow.from, from)?, bind(flow.to, to)?);
-        let destination = receiver.local_addr()?;
-        let exchange = |series: &mut Series, count| {
-            for _ in 0..count {
-                // One that cannot be sent counts as lost.
+        bind(flow.from, from)?;
+        let destination = bind(flow.to, to)?;
+        let exchange = |series: &mut Series, count| -> Step {
+            let padded = |_| {
                 let mut datagram = series.next_mark().bytes();
                 datagram.resize(DATAGRAM, 0);
-                let _ = sender.send_to(&datagram, destination);
-            }
-            let mut buffer = [0; DATAGRAM];
-            while let Ok(length) = receiver.recv(&mut buffer) {
-                let datagram = Packet::now(buffer[..length].to_vec());
+                datagram
+            };
+            flow.from.post(from, destination, (0..count).map(padded).collect())?;
+            for datagram in flow.to.collect(to)?.into_iter().map(Packet::now) {
                 if let Some(mark) = datagram.mark().filter(|mark| mark.series == series.id) {
                     series.arrived.insert(mark.number, datagram);
                 }
             }
+            Ok(())
         };
 
         let (mut knocks, mut series) = (self.series(), self.series());
         let open = self.within(TIMEOUT, || {
-            exchange(&mut knocks, 1);
+            exchange(&mut knocks, 1)?;
             Ok(!knocks.arrived.is_empty())
         })?;
         let (first, before) = (start.elapsed(), self.witness(&flow)?);
-        exchange(&mut series, self.options.frames);
+        exchange(&mut series, self.options.frames)?;
         self.within(if open { TIMEOUT } else { LINGER }, || {
-            exchange(&mut series, 0);
+            exchange(&mut series, 0)?;
             Ok(series.is_whole())
         })?;
         self.gather(flow.to, &mut [&mut series.awaited_again()], LINGER)?;

@@ -28,7 +28,7 @@ const NAMES: [&str; 11] = [
 pub(crate) struct Counters(File);
 
 /// Counts by name.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Errors(BTreeMap<String, u64>);
 
 impl Counters {

@@ -110,7 +110,7 @@ impl Frame {
 }
 
 /// A frame as it was on the link, with any tag that the kernel took off put back.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Packet {
     /// Since the Unix epoch.
     pub time: Duration,
@@ -129,6 +129,13 @@ impl Packet {
         let length = bytes.len();
         bytes.truncate(Self::SNAP_LENGTH);
         Self { time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), bytes, length }
+    }
+
+    /// An age means the same in another server, whatever its clock says.
+    pub(crate) fn swap_times_and_ages(mut packets: Vec<Self>) -> Vec<Self> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        packets.iter_mut().for_each(|packet| packet.time = now.saturating_sub(packet.time));
+        packets
     }
 
     pub(crate) fn mark(&self) -> Option<Mark> {

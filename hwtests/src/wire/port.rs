@@ -1,75 +1,42 @@
-//! A link in a namespace of the run's own, ready to send and capture.
+//! One end of a path, in this server or in another, ready to send and capture.
 
-use std::net::{IpAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ferrule_cni::Mac;
-use ferrule_link::{Link, LinkChange, Netlink, Netns};
-use rustix::net::sockopt::set_socket_recv_buffer_size_force;
 
-use super::errors::{Counters, Errors};
+use super::errors::Errors;
 use super::frame::{Frame, Packet, Tag};
-use super::socket::{Counts, PacketSocket, RECEIVE_BUFFER};
+use super::local::{Local, State};
+use super::remote::{Remote, Request};
+use super::socket::Counts;
 
-/// One end of a path. It keeps its namespace alive.
-#[derive(Debug)]
 pub(crate) struct Port {
     /// Its name in evidence and in capture files.
     pub label: String,
     /// Its address when it was opened.
     pub mac: Mac,
-    pub index: u32,
-    pub netlink: Netlink,
-    netns: Arc<Netns>,
-    socket: PacketSocket,
-    counters: Option<Counters>,
+    pub(super) end: End,
+}
+
+pub(super) enum End {
+    Here(Arc<Local>),
+    There(Arc<Remote>),
 }
 
 impl Port {
     /// The label of the far end of the cable.
     pub(crate) const PEER: &str = "peer";
 
-    pub(crate) fn open(label: &str, netns: Arc<Netns>, name: &str) -> Result<Self> {
-        let open = || -> Result<_> {
-            let netlink = Netlink::open()?;
-            let link = netlink.link_by_name(name)?;
-            Ok((PacketSocket::open(link.index)?, link, netlink))
-        };
-        let (socket, link, netlink) =
-            netns.run(open)?.with_context(|| format!("cannot capture on {name} ({label})"))?;
-        let mac = Mac(link.mac.unwrap_or_default());
-        Ok(Self {
-            label: label.into(),
-            mac,
-            index: link.index,
-            netlink,
-            netns,
-            socket,
-            counters: None,
-        })
-    }
-
-    pub(crate) fn with_counters(self, counters: Counters) -> Self {
-        Self { counters: Some(counters), ..self }
+    /// The peer that another server's hwtests serves.
+    pub(crate) fn remote(remote: Arc<Remote>, mac: Mac) -> Self {
+        Self { label: Self::PEER.into(), mac, end: End::There(remote) }
     }
 
     pub(crate) fn is_peer(&self) -> bool {
         self.label == Self::PEER
-    }
-
-    /// Its error counters, if it was given them.
-    pub(crate) fn errors(&self) -> Result<Errors> {
-        let errors = self.counters.as_ref().map(Counters::read).transpose();
-        Ok(errors
-            .with_context(|| format!("cannot read {}'s counters", self.label))?
-            .unwrap_or_default())
-    }
-
-    /// Another link of the same namespace.
-    pub(crate) fn neighbour(&self, name: &str) -> Result<Self> {
-        Self::open(&format!("{}-{name}", self.label), self.netns.clone(), name)
     }
 
     /// Plain unicast from this port to another.
@@ -77,54 +44,87 @@ impl Port {
         Flow { from: self, to, frame: Frame::new(self.mac, to.mac) }
     }
 
-    pub(crate) fn link(&self) -> ferrule_link::Result<Link> {
-        self.netlink.link(self.index)
+    pub(crate) fn state(&self) -> Result<State> {
+        match &self.end {
+            End::Here(local) => local.state(),
+            End::There(remote) => remote.ask(&Request::State),
+        }
     }
 
-    pub(crate) fn change(&self, change: LinkChange) -> ferrule_link::Result<()> {
-        self.netlink.set_link(self.index, change)
+    pub(crate) fn set_up(&self, up: bool) -> Result<()> {
+        match &self.end {
+            End::Here(local) => local.set_up(up),
+            End::There(remote) => remote.ask(&Request::SetUp(up)),
+        }
     }
 
-    /// A non-blocking UDP socket on one of its addresses.
-    pub(crate) fn udp(&self, address: IpAddr) -> Result<UdpSocket> {
-        let socket = self.netns.run(|| UdpSocket::bind((address, 0)))??;
-        socket.set_nonblocking(true)?;
-        // The usual buffer holds under 50 datagrams from a driver that gives each a whole page.
-        set_socket_recv_buffer_size_force(&socket, RECEIVE_BUFFER)?;
-        Ok(socket)
-    }
-
-    pub(crate) fn join(&self, group: Mac) -> Result<()> {
-        Ok(self.socket.join(group)?)
+    /// Its error counters, if it was given them.
+    pub(crate) fn errors(&self) -> Result<Errors> {
+        match &self.end {
+            End::Here(local) => local.errors(),
+            End::There(remote) => remote.ask(&Request::Errors),
+        }
     }
 
     /// Whether the link took the frame.
     pub(crate) fn send(&self, frame: &[u8]) -> Result<bool> {
-        self.socket.send(frame).with_context(|| format!("{} cannot send", self.label))
+        match &self.end {
+            End::Here(local) => local.send(frame),
+            End::There(remote) => remote.ask(&Request::Send(frame.into())),
+        }
+        .with_context(|| format!("{} cannot send", self.label))
     }
 
-    /// The frames that came since the last call, after waiting up to `limit` for one.
+    /// The frames that came since the last call, after waiting at most `limit` for one.
     pub(crate) fn receive(&self, limit: Duration) -> Result<Vec<Packet>> {
-        // A link that never falls silent must not hold the caller for ever.
-        const MOST: usize = 20_000;
-        self.socket.wait(limit)?;
-        let packets = std::iter::from_fn(|| self.socket.receive().transpose()).take(MOST);
-        Ok(packets.collect::<Result<_, _>>()?)
+        match &self.end {
+            End::Here(local) => local.receive(limit),
+            End::There(remote) => remote.receive(limit),
+        }
     }
 
     pub(crate) fn take_counts(&self) -> Result<Counts> {
-        Ok(self.socket.take_counts()?)
+        match &self.end {
+            End::Here(local) => local.take_counts(),
+            End::There(remote) => remote.ask(&Request::TakeCounts),
+        }
     }
 
     /// Forgets what has come so far.
     pub(crate) fn clear(&self) -> Result<()> {
-        self.receive(Duration::ZERO)?;
-        self.take_counts().map(drop)
+        match &self.end {
+            End::Here(local) => local.clear(),
+            End::There(remote) => remote.ask(&Request::Clear),
+        }
+    }
+
+    /// Opens a UDP socket on one of its addresses, in place of any earlier one there.
+    pub(crate) fn bind(&self, address: IpAddr) -> Result<SocketAddr> {
+        match &self.end {
+            End::Here(local) => local.bind(address),
+            End::There(remote) => remote.ask(&Request::Bind(address)),
+        }
+    }
+
+    /// Sends from that socket. A datagram that cannot be sent counts as lost.
+    pub(crate) fn post(&self, from: IpAddr, to: SocketAddr, datagrams: Vec<Vec<u8>>) -> Result<()> {
+        match &self.end {
+            End::Here(local) => local.post(from, to, &datagrams),
+            End::There(remote) => remote.ask(&Request::Post(from, to, datagrams)),
+        }
+    }
+
+    /// What has come to that socket.
+    pub(crate) fn collect(&self, address: IpAddr) -> Result<Vec<Vec<u8>>> {
+        match &self.end {
+            End::Here(local) => local.collect(address),
+            End::There(remote) => remote.ask(&Request::Collect(address)),
+        }
     }
 }
 
 /// Frames of one pattern, sent from one port and looked for at another.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub(crate) struct Flow<'a> {
     pub from: &'a Port,

@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_recv_buffer_size_force, set_socket_timeout};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, socket_with};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::frame::Packet;
 
@@ -28,8 +29,10 @@ pub(super) struct PacketSocket {
 }
 
 /// What a socket was offered since it was last asked.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Counts {
+    /// When it was asked, by the monotonic clock of its own server.
+    pub at: Duration,
     pub frames: u32,
     /// Those of them that it had no room for.
     pub dropped: u32,
@@ -137,7 +140,8 @@ impl PacketSocket {
         checked(unsafe {
             libc::getsockopt(fd, SOL_PACKET, libc::PACKET_STATISTICS, value, &raw mut length)
         })?;
-        Ok(Counts { frames: counts.tp_packets, dropped: counts.tp_drops })
+        let at = clock_gettime(ClockId::Monotonic).try_into().map_err(io::Error::other)?;
+        Ok(Counts { at, frames: counts.tp_packets, dropped: counts.tp_drops })
     }
 
     /// Asks the link for a multicast group, for as long as the socket lives.

@@ -2,6 +2,7 @@
 
 mod handover;
 mod peers;
+mod remote;
 mod rig;
 mod safety;
 mod slow;

@@ -1,23 +1,26 @@
-//! Running a program so that it cannot outlive the run, and reading what it said.
+//! Running a program so that it cannot outlive the run, reading what it said, and catching signals.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 /// How much of a program's output is read.
 const MAX_OUTPUT: u64 = 1 << 20;
 
 /// A child in a process group of its own, which Ctrl-C does not reach: a DEL must run to its end.
 /// The group is killed when this is dropped, and the child also if the run is.
-pub(super) struct Process(pub Child);
+pub(crate) struct Process(pub Child);
 
 impl Process {
-    pub(super) fn spawn(command: &mut Command) -> Result<Self> {
+    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
         let die_with_us = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
         #[expect(unsafe_code)]
         // SAFETY: the closure makes one system call and does not allocate.
@@ -36,12 +39,21 @@ impl Drop for Process {
     }
 }
 
+/// Gives a flag that is raised in place of ending the process, so that ports can be put back.
+pub(crate) fn catch_signals() -> io::Result<Arc<AtomicBool>> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    Ok(interrupted)
+}
+
 /// Stands in for a pipe, with no reader or writer to block.
-pub(super) fn memory_file() -> io::Result<File> {
+pub(crate) fn memory_file() -> io::Result<File> {
     Ok(memfd_create("hwtests", MemfdFlags::CLOEXEC)?.into())
 }
 
-pub(super) fn contents(mut file: &File) -> io::Result<String> {
+pub(crate) fn contents(mut file: &File) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
@@ -49,6 +61,6 @@ pub(super) fn contents(mut file: &File) -> io::Result<String> {
 }
 
 /// The end of a log, where the cause of a failure usually is.
-pub(super) fn last_words(log: &str) -> String {
+pub(crate) fn last_words(log: &str) -> String {
     log.trim().lines().next_back().unwrap_or("no message").chars().take(500).collect()
 }
