@@ -2,14 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
+use ferrule_link::Netns;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
+use rustix::thread::move_into_link_name_space;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 /// How much of a program's output is read.
@@ -27,6 +30,15 @@ impl Process {
         let child = unsafe { command.process_group(0).pre_exec(die_with_us) }.spawn();
         child.map(Self).with_context(|| format!("cannot run {}", command.get_program().display()))
     }
+
+    pub(crate) fn spawn_in(command: &mut Command, netns: &Netns) -> Result<Self> {
+        // Not `Netns::run`: the child would die with the thread that started it.
+        let netns = netns.as_fd().try_clone_to_owned()?;
+        let enter = move || Ok(move_into_link_name_space(netns.as_fd(), None)?);
+        #[expect(unsafe_code)]
+        // SAFETY: the closure makes one system call and does not allocate.
+        Self::spawn(unsafe { command.pre_exec(enter) })
+    }
 }
 
 impl Drop for Process {
@@ -37,6 +49,11 @@ impl Drop for Process {
             let _ = self.0.wait();
         }
     }
+}
+
+pub(crate) fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|dir| dir.join(program).is_file())
 }
 
 /// Gives a flag that is raised in place of ending the process, so that ports can be put back.

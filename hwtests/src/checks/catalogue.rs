@@ -1,10 +1,14 @@
 //! Every check, with what it needs and what it proves.
 
 use super::{
-    cleanup, filtering, kernel_log, link, load, pools, preflight, reset, tagging, traffic,
+    cleanup, dpdk, filtering, kernel_log, link, load, pools, preflight, rate, reset, tagging,
+    throughput, traffic,
 };
-use crate::trial::Need::{Disruption, Peer, Sriov, Sriovdp, Vfs};
+use crate::trial::Need::{Disruption, Peer, Sriov, Sriovdp, Tool, Vfs};
 use crate::trial::{Check, Need, Step, Trial};
+
+const IPERF3: Need = Tool("iperf3", "iperf3");
+const TESTPMD: Need = Tool("dpdk-testpmd", "dpdk-dev (Debian) or dpdk (Red Hat)");
 
 /// In the order that they run: those that disturb the card last. Ids are stable.
 #[rustfmt::skip]
@@ -13,6 +17,7 @@ pub(crate) static CHECKS: &[Check] = &[
 
     check("pools", "discovery", pools::discovery, &[Sriovdp, Vfs(2)], "Selectors, counts and NUMA nodes reach the kubelet"),
     check("pools", "allocate", pools::allocate, &[Sriovdp, Vfs(2)], "Variables, device nodes and CDI specs are usable"),
+    check("pools", "restart", pools::restart, &[Sriov, Sriovdp, Vfs(2)], "Restarts with VFs in use cost no capacity and no frame"),
 
     check("traffic", "basic-traffic", traffic::basic, &[Sriov, Peer], "IPv4 and IPv6 pass both ways"),
     check("traffic", "vf-to-vf", traffic::vf_to_vf, &[Sriov, Vfs(2)], "VFs reach each other inside the card"),
@@ -42,8 +47,13 @@ pub(crate) static CHECKS: &[Check] = &[
     check("load", "churn-soak", load::churn_soak, &[Sriov], "Nothing drifts over many cycles"),
 
     setting("link", "link-state", link::link_state, &[Sriov, Peer, Vfs(2)], "auto, enable and disable govern carrier and frames"),
-    setting("link", "max-rate", link::max_rate, &[Sriov, Peer], "A rate cap holds on the wire"),
+    setting("link", "max-rate", rate::max_rate, &[Sriov, Peer], "A rate cap holds on the wire"),
     setting("link", "mtu", link::mtu, &[Sriov, Peer], "Full-size frames pass and larger ones do not"),
+
+    setting("speed", "min-rate", rate::min_rate, &[Sriov, Peer, Vfs(2)], "A rate floor holds while another VF fills the link"),
+    check("speed", "throughput", throughput::throughput, &[Sriov, Peer, IPERF3], "Frames of each size flow; their rates are measured, not judged"),
+
+    setting("userspace", "vfio-dpdk", dpdk::vfio_dpdk, &[Sriov, Peer, TESTPMD], "VLAN and MAC hold for a user-space driver, also after a kill").provoking(),
 
     check("reset", "pf-flap-reset", reset::pf_flap, &[Disruption, Sriov, Peer], "A pod recovers from the PF going down, and health is truthful").provoking(),
     check("reset", "vf-table", reset::vf_table, &[], "Every VF can be read at the highest count"),

@@ -151,7 +151,7 @@ pub(super) fn vfio(t: &Trial) -> Step {
     bind_vfio(t, 0)?;
     let before = Snapshot::take(t.card)?;
     t.attach(0, &config)?.del("DEL succeeds")?;
-    t.left_out("enforcement", "that takes a user-space driver");
+    t.left_out("enforcement", "that is the part of vfio-dpdk");
     t.unchanged("DEL undoes ADD", &before, 0)
 }
 

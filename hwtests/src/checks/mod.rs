@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod cleanup;
+mod dpdk;
 mod filtering;
 mod fixtures;
 mod kernel_log;
@@ -9,9 +10,11 @@ mod link;
 mod load;
 mod pools;
 mod preflight;
+mod rate;
 mod reset;
 mod selection;
 mod tagging;
+mod throughput;
 mod traffic;
 mod waivers;
 

@@ -7,7 +7,7 @@ use ferrule_kubelet::device_plugin::{ContainerAllocation, HEALTHY};
 use serde_json::{Value, json};
 
 use super::fixtures::bind_vfio;
-use crate::plugin::{DevicePlugin, RESOURCE_PREFIX};
+use crate::plugin::{Config, DevicePlugin, RESOURCE_PREFIX};
 use crate::rig::CDI_DIR;
 use crate::trial::{Step, Stop, Trial};
 
@@ -80,6 +80,39 @@ pub(super) fn allocate(t: &Trial) -> Step {
     let plugin = start(t, &pools[1..], &["-use-cdi"])?;
     let allocation = allocate_one(t, &plugin, "vfio", 0)?;
     expect_vfio_nodes(t, "the CDI spec", cdi_nodes(&allocation).map_err(Stop::blame)?)
+}
+
+pub(super) fn restart(t: &Trial) -> Step {
+    const IN_USE: u32 = 2;
+    let pools = [pool("all", json!({"rootDevices": [t.card.function.address()]}))];
+    let ids: Vec<_> = t.card.function.vfs()?.iter().map(|vf| vf.address().to_string()).collect();
+    // With no kubelet to say that a pod holds them, a plugin may call the VFs in use unhealthy.
+    let expect_all = |plugin: &DevicePlugin, when: &str| -> Step {
+        let offered = plugin.devices("all").map_err(Stop::blame)?;
+        let health = |id: &String| offered.iter().find(|it| it.id == *id).map(|it| &*it.health);
+        let (listed, free) = (ids.iter().filter_map(health).count(), &ids[IN_USE as usize..]);
+        let healthy = free.iter().filter(|id| health(id) == Some(HEALTHY)).count();
+        t.expect(
+            format!("the pool has each VF {when}"),
+            listed == ids.len() && offered.len() == listed && healthy == free.len(),
+            format!(
+                "{listed} of {} listed, {healthy} of {} free ones healthy",
+                ids.len(),
+                free.len()
+            ),
+        );
+        Ok(())
+    };
+    let mut plugin = start(t, &pools, &[])?;
+    expect_all(&plugin, "at first")?;
+    (0..IN_USE).try_for_each(|vf| allocate_one(t, &plugin, "all", vf).map(drop))?;
+    let (a, b) = (t.tenant(0, &Config::new())?, t.tenant(1, &Config::new())?);
+    t.lossless("a stream between two pods loses nothing meanwhile", a.to(&b), || {
+        plugin.reconnect().map_err(Stop::blame)?;
+        expect_all(&plugin, "after the kubelet's restart")?;
+        drop(plugin);
+        expect_all(&start(t, &pools, &[])?, "after the plugin is killed and started")
+    })
 }
 
 pub(super) fn start(t: &Trial, pools: &[Value], flags: &[&str]) -> Step<DevicePlugin> {

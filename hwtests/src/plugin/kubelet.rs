@@ -52,23 +52,29 @@ impl DevicePlugin {
         let process = Process::spawn(command.stdout(log.try_clone()?).stderr(log.try_clone()?))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut plugin = Self { pools: BTreeMap::new(), runtime, process, log };
+        plugin.await_pools(pools.len())?;
+        Ok(plugin)
+    }
 
+    /// Drops each connection and registers the pools again, as a kubelet that restarts does.
+    pub(crate) fn reconnect(&mut self) -> Result<()> {
+        let count = std::mem::take(&mut self.pools).len();
+        self.await_pools(count)
+    }
+
+    fn await_pools(&mut self, count: usize) -> Result<()> {
         let mut unmet = None;
         poll(DEADLINE, || {
             // A socket can be there a moment before it is served.
-            unmet = plugin.register_all(&kubelet.plugins_registry()).err();
-            anyhow::Ok(plugin.pools.len() >= pools.len() || plugin.process.0.try_wait()?.is_some())
+            unmet = self.register_all(&KubeletDir::default().plugins_registry()).err();
+            anyhow::Ok(self.pools.len() >= count || self.process.0.try_wait()?.is_some())
         })?;
-        if plugin.pools.len() < pools.len() {
-            let said = last_words(&contents(&plugin.log)?);
+        if self.pools.len() < count {
+            let said = last_words(&contents(&self.log)?);
             let cause = unmet.map(|error| format!(" ({error:#})")).unwrap_or_default();
-            bail!(
-                "sriovdp registered {} of {} pools{cause}: {said}",
-                plugin.pools.len(),
-                pools.len()
-            );
+            bail!("sriovdp registered {} of {count} pools{cause}: {said}", self.pools.len());
         }
-        Ok(plugin)
+        Ok(())
     }
 
     fn register_all(&mut self, registry: &Path) -> Result<()> {

@@ -35,6 +35,13 @@ pub(super) fn page(report: &Report) -> String {
                 div.scroll { (plot) }
             }
         }
+        @if let Some(plot) = plot::throughput(report) {
+            figure {
+                h2 { "Throughput" }
+                p.quiet { "One UDP stream of iperf3, out of the pod and into it. The processors may limit it before the card does." }
+                div.scroll { (plot) }
+            }
+        }
         h2 { "Evidence" }
         @for (number, check) in report.checks.iter().enumerate() { (evidence(report, number, check)) }
         h2 { "Server, programs and options" }

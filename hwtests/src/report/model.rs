@@ -137,6 +137,9 @@ pub(crate) struct CheckResult {
     pub calls: Vec<Call>,
     /// Milliseconds taken by each ADD that succeeded.
     pub attach_ms: Vec<f64>,
+    /// What a traffic generator measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub throughput: Vec<Throughput>,
     /// What the kernel logged meanwhile.
     pub kernel_log: Vec<LogLine>,
     /// Paths of pcap files, from the report's folder.
@@ -219,6 +222,18 @@ pub(crate) struct Call {
     /// Why it failed, if it did.
     pub error: Option<String>,
     pub ms: f64,
+}
+
+/// The rate at which frames of one size arrived.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Throughput {
+    /// From the pod to the peer.
+    pub outward: bool,
+    /// With the Ethernet header and checksum.
+    pub frame_bytes: u32,
+    pub frames_per_second: f64,
+    pub lost_percent: f64,
 }
 
 /// One message of the kernel.

@@ -1,6 +1,6 @@
 //! The conclusions, figures and words that every form of a report shares.
 
-use super::model::{CheckResult, Facts, Inventory, Report, Verdict};
+use super::model::{CheckResult, Facts, Inventory, Report, Throughput, Verdict};
 
 /// How a run ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -129,6 +129,12 @@ impl CheckResult {
             Some(false) => "no",
             None => "-",
         })
+    }
+}
+
+impl Throughput {
+    pub(crate) fn mbit_per_second(&self) -> f64 {
+        self.frames_per_second * f64::from(self.frame_bytes) * 8.0 / 1e6
     }
 }
 

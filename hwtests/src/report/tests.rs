@@ -259,3 +259,20 @@ fn the_matrix_has_each_check_of_any_run_and_shades_what_differs() {
     }
     assert!(row("BIOS").is_none() && !page.contains("The claims differ"));
 }
+
+#[test]
+fn the_page_plots_throughput_to_scale() {
+    let mut report = sample();
+    assert!(!html::page(&report).contains("Throughput"));
+    let rate = |frame_bytes| Throughput {
+        outward: true,
+        frame_bytes,
+        frames_per_second: 1e5,
+        lost_percent: 2.0,
+    };
+    report.checks[0].throughput = vec![rate(625), rate(1250)];
+    let page = html::page(&report);
+    for shown in ["width=\"325.0\"", "width=\"650.0\"", "1000.0 Mbit/s, 2.0% lost"] {
+        assert!(page.contains(shown), "{shown}");
+    }
+}

@@ -4,13 +4,13 @@
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 use ipnet::IpNet;
 
-use crate::process::Process;
+use crate::process::{Process, is_installed};
 use crate::wire::remote::{Remote, Request};
 use crate::wire::{Channel, Counters, Interface, Port};
 
@@ -25,7 +25,7 @@ pub(crate) struct Peer {
 }
 
 enum Place {
-    Here { interface: Interface, home: Netns },
+    Here { interface: Interface, home: Netns, iperf3: Mutex<Option<Process>> },
     There { port: Port, remote: Arc<Remote>, command: Option<Process> },
 }
 
@@ -50,7 +50,11 @@ impl Peer {
         // It must take any frame, and be able to send one that is too large for a VF.
         let mtu = link.max_mtu.map_or(link.mtu, |most| most.min(JUMBO_MTU));
         let prepared = interface.change(LinkChange::new().mtu(mtu).promiscuous(true));
-        let peer = Self { description, host: None, place: Place::Here { interface, home } };
+        let peer = Self {
+            description,
+            host: None,
+            place: Place::Here { interface, home, iperf3: Mutex::default() },
+        };
         prepared?;
         peer.raise().map(|()| peer)
     }
@@ -92,6 +96,24 @@ impl Peer {
         Ok(())
     }
 
+    /// Starts or ends iperf3's server on its IPv4 address. Says whether iperf3 is installed there.
+    pub(crate) fn serve_iperf3(&self, on: bool) -> Result<bool> {
+        let (interface, iperf3) = match &self.place {
+            Place::There { remote, .. } => return remote.ask(&Request::Iperf3(on)),
+            Place::Here { interface, iperf3, .. } => (interface, iperf3),
+        };
+        let mut server = iperf3.lock().unwrap_or_else(PoisonError::into_inner);
+        *server = None;
+        let installed = is_installed("iperf3");
+        if on && installed {
+            let mut command = Command::new("iperf3");
+            command.args(["--server", "--bind", &Self::ADDRESSES[0].addr().to_string()]);
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+            *server = Some(Process::spawn_in(&mut command, interface.netns())?);
+        }
+        Ok(installed)
+    }
+
     /// Has another server put its port back, and waits for its word.
     pub(super) fn dismiss(&mut self) -> Result<()> {
         let Place::There { remote, command, .. } = &mut self.place else { return Ok(()) };
@@ -103,7 +125,7 @@ impl Drop for Peer {
     fn drop(&mut self) {
         // If these fail, the end of the namespace or of the connection does the same a little later.
         let _ = self.dismiss();
-        if let Place::Here { interface, home } = &self.place {
+        if let Place::Here { interface, home, .. } = &self.place {
             let _ = interface.change(LinkChange::new().netns(home));
         }
     }

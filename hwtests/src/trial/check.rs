@@ -8,6 +8,7 @@ use anyhow::anyhow;
 
 use super::state::{Bench, Record, Trial, milliseconds};
 use super::verdict::{self, Step, Stop};
+use crate::process::is_installed;
 use crate::report::{CheckResult, LogLine};
 use crate::rig::KernelLog;
 use crate::wire::pcap::Captures;
@@ -33,6 +34,8 @@ pub(crate) enum Need {
     Peer,
     Vfs(u32),
     Disruption,
+    /// A program, and the packages that have it.
+    Tool(&'static str, &'static str),
 }
 
 impl Check {
@@ -89,7 +92,7 @@ impl Check {
         took: Duration,
         log: Vec<LogLine>,
     ) -> (CheckResult, Captures) {
-        let Record { mut evidence, calls, attach_ms, captures, .. } =
+        let Record { mut evidence, calls, attach_ms, throughput, captures, .. } =
             std::mem::take(&mut *trial.record());
         let file = |(port, packets)| (format!("pcap/{}.{port}.pcap", self.id), packets);
         let captures: Captures = captures.into_iter().map(file).collect();
@@ -109,6 +112,7 @@ impl Check {
             evidence,
             calls,
             attach_ms,
+            throughput,
             kernel_log: log,
             captures: captures.keys().cloned().collect(),
         };
@@ -126,6 +130,9 @@ impl Trial<'_> {
             Need::Sriovdp if programs.sriovdp.is_none() => "sriovdp in --bin-dir".into(),
             Need::Disruption if !self.bench.disruptive => "--disruptive".into(),
             Need::Vfs(count) if vfs < count => format!("{count} VFs, and the PF has {vfs}"),
+            Need::Tool(name, package) if !is_installed(name) => {
+                format!("{name}, from the package {package}")
+            }
             _ => return Ok(()),
         };
         Err(Stop::Skip(format!("needs {lack}")))
@@ -137,6 +144,7 @@ impl fmt::Display for Need {
         match self {
             Self::Sriov => f.write_str("sriov"),
             Self::Sriovdp => f.write_str("sriovdp"),
+            Self::Tool(name, _) => f.write_str(name),
             Self::Peer => f.write_str("peer"),
             Self::Vfs(count) => write!(f, "{count} VFs"),
             Self::Disruption => f.write_str("--disruptive"),

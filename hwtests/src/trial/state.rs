@@ -12,7 +12,7 @@ use super::crossing::Crossing;
 use super::verdict::{Step, Stop};
 use crate::options::Options;
 use crate::plugin::Programs;
-use crate::report::{Call, CheckResult, Finding, Outcome, Stage};
+use crate::report::{Call, CheckResult, Finding, Outcome, Stage, Throughput};
 use crate::rig::{Card, Rig};
 use crate::wait::poll;
 use crate::wire::Packet;
@@ -50,6 +50,7 @@ pub(super) struct Record {
     pub evidence: Vec<Finding>,
     pub calls: Vec<Call>,
     pub attach_ms: Vec<f64>,
+    pub throughput: Vec<Throughput>,
     /// The VFs that have been primed since the last reset.
     primed: BTreeSet<u32>,
     /// By port.
@@ -93,6 +94,11 @@ impl<'a> Trial<'a> {
     /// Milliseconds of each ADD that has succeeded.
     pub(crate) fn attach_times(&self) -> Vec<f64> {
         self.record().attach_ms.clone()
+    }
+
+    /// Records a rate for the report's plot.
+    pub(crate) fn plot(&self, rate: Throughput) {
+        self.record().throughput.push(rate);
     }
 
     /// Ends the check if the run was interrupted.

@@ -58,6 +58,10 @@ impl Interface {
         self.local.index
     }
 
+    pub(crate) fn netns(&self) -> &Netns {
+        &self.local.netns
+    }
+
     pub(crate) fn netlink(&self) -> &Netlink {
         &self.local.netlink
     }

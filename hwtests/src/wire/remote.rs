@@ -51,6 +51,8 @@ pub(crate) enum Request {
     Bind(IpAddr),
     Post(IpAddr, SocketAddr, Vec<Vec<u8>>),
     Collect(IpAddr),
+    /// Starts iperf3's server, or ends it.
+    Iperf3(bool),
     /// Answered when the port has been put back.
     Finish,
 }

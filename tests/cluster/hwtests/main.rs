@@ -6,6 +6,8 @@ mod remote;
 mod rig;
 mod safety;
 mod slow;
+mod stand_ins;
+mod tools;
 mod verdicts;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,128 @@
+//! Rates by frame size, as iperf3 measures them.
+
+use std::net::IpAddr;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use super::traffic::address_pairs;
+use crate::plugin::Config;
+use crate::process::{Process, contents, last_words, memory_file};
+use crate::report::Throughput;
+use crate::trial::{Step, Stop, TIMEOUT, Trial};
+use crate::wire::Interface;
+
+/// Those of RFC 2544.
+const FRAME_SIZES: [u32; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
+/// Ethernet's header and checksum, and the headers of IPv4 and UDP.
+const OVERHEAD: u32 = 18 + 20 + 8;
+
+pub(super) fn throughput(t: &Trial) -> Step {
+    let (port, peer) = (t.peer()?, t.rig.peer.as_ref().context("the rig has lost its peer")?);
+    let pod = t.tenant(0, &Config::new().addressed())?;
+    let (_, ours, theirs) = address_pairs(&pod)?.swap_remove(0);
+    // What fails here is the card's or the rig's doing, and what fails later is iperf3's.
+    t.delivers("IPv4 leaves the pod", pod.to(port), (ours, theirs))?;
+    t.delivers("IPv4 reaches the pod", port.to(&pod), (theirs, ours))?;
+    if !peer.serve_iperf3(true)? {
+        return Err(Stop::Skip("needs the package iperf3 in the peer's server too".into()));
+    }
+    let measure = |(frame_bytes, outward)| -> Step {
+        let mut rate = Err(anyhow!("iperf3 did not run"));
+        // Its server is not listening at first, nor for a moment after each test.
+        t.within(TIMEOUT, || {
+            rate = parse(&iperf3(t, &pod, theirs, frame_bytes, outward)?, frame_bytes, outward);
+            Ok(rate.is_ok())
+        })?;
+        let rate @ Throughput { frames_per_second, lost_percent, .. } = rate?;
+        let (verb, mbit) = (if outward { "leave" } else { "come in" }, rate.mbit_per_second());
+        t.expect(
+            format!("frames of {frame_bytes} bytes {verb}"),
+            frames_per_second > 0.0,
+            format!("{frames_per_second} a second, {mbit:.1} Mbit/s, {lost_percent}% lost"),
+        );
+        t.plot(rate);
+        Ok(())
+    };
+    let measured =
+        FRAME_SIZES.iter().flat_map(|&size| [(size, true), (size, false)]).try_for_each(measure);
+    peer.serve_iperf3(false)?;
+    measured
+}
+
+/// What one run of the client prints.
+fn iperf3(t: &Trial, pod: &Interface, server: IpAddr, size: u32, outward: bool) -> Step<String> {
+    let seconds = t.options.rate_window().as_secs().max(1);
+    let mut command = Command::new("iperf3");
+    let flags = format!(
+        "--client {server} --udp --bitrate 0 --json --time {seconds} --length {}",
+        size - OVERHEAD
+    );
+    command.args(flags.split(' ')).args((!outward).then_some("--reverse"));
+    let (output, errors) = (memory_file()?, memory_file()?);
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+    let mut client = Process::spawn_in(&mut command, pod.netns())?;
+    let limit = Duration::from_secs(seconds) + t.options.settle();
+    if !t.within(limit, || Ok(client.0.try_wait()?.is_some()))? {
+        return Err(anyhow!("iperf3 did not finish in {limit:?}").into());
+    }
+    let output = contents(&output)?;
+    Ok(if output.is_empty() { contents(&errors)? } else { output })
+}
+
+fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Throughput> {
+    // Some versions print a complaint after the document.
+    let Some(Ok::<Value, _>(result)) =
+        serde_json::Deserializer::from_str(output).into_iter().next()
+    else {
+        bail!("iperf3: {}", last_words(output));
+    };
+    if let Some(error) = result["error"].as_str() {
+        bail!("iperf3: {error}");
+    }
+    // Older versions have only the sum of both ends.
+    let sum = result["end"].get("sum_received").unwrap_or(&result["end"]["sum"]);
+    let number = |key: &str| sum[key].as_f64().with_context(|| format!("iperf3 gave no {key}"));
+    let (packets, lost, seconds) =
+        (number("packets")?, number("lost_packets")?, number("seconds")?);
+    ensure!(seconds >= 0.001 && packets >= 0.0, "iperf3 gave {packets} packets in {seconds} s");
+    let lost = lost.clamp(0.0, packets);
+    let frames_per_second = ((packets - lost) / seconds).round();
+    let lost_percent = (lost / packets.max(1.0) * 1000.0).round() / 10.0;
+    Ok(Throughput { outward, frame_bytes, frames_per_second, lost_percent })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_receivers_figures_count_and_a_complaint_is_passed_on() {
+        let sum = |packets| json!({"packets": packets, "lost_packets": 100, "seconds": 2.0});
+        let rate = |end| parse(&json!({"end": end}).to_string(), 64, true).unwrap();
+        let new = rate(json!({"sum": sum(9000), "sum_received": sum(1000)}));
+        assert_eq!((new.frames_per_second, new.lost_percent), (450.0, 10.0));
+        assert_eq!(rate(json!({"sum": sum(1000)})), new);
+        for output in ["{\"error\": \"busy\"}\nmore", "usage\nbusy\n"] {
+            assert_eq!(parse(output, 64, true).unwrap_err().to_string(), "iperf3: busy");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn any_figures_give_an_error_or_a_rate_that_can_be_stored(packets: i32, lost: i32, seconds in -1.0..5.0) {
+            let sum = json!({"packets": packets, "lost_packets": lost, "seconds": seconds});
+            if let Ok(rate) = parse(&json!({"end": {"sum": sum}}).to_string(), 64, true) {
+                prop_assert!(rate.frames_per_second.is_finite() && rate.frames_per_second >= 0.0);
+                prop_assert!((0.0..=100.0).contains(&rate.lost_percent));
+            }
+        }
+    }
+}
