@@ -11,7 +11,7 @@ report_every=15
 
 # Root removes these folders at will, so they must never be someone else's.
 if [ ! -e "$cache/.ferrule-lab" ]; then
-    for part in "$cache"/{tools,kubernetes,guest,run}*; do
+    for part in "$cache"/{tools,kubernetes,guest,nic-tools,run}*; do
         [ -e "$part" ] || continue
         echo "lab: $part is not the lab's; set FERRULE_CACHE to a new folder" >&2
         exit 1
@@ -75,3 +75,5 @@ flock --nonblock 9 || { echo "lab: waiting for another command that is filling $
 build kubernetes "$kubernetes_part" "Kubernetes and Helm"
 build guest "$guest_part" "the nodes' disk" contained
 build tools "$tools_part" "QEMU and etcd" contained
+# Only slow tests need these, and ask for them.
+[ "$only" != nic-tools ] || build nic-tools nic-tools "testpmd, iperf3 and rping" contained

@@ -12,6 +12,7 @@ mod host;
 mod kubernetes;
 mod lab;
 mod layout;
+mod nic_tools;
 mod node;
 mod step;
 mod supervisor;
