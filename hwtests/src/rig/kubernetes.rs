@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ferrule_kubelet::{KubeletDir, PodResources};
+use ferrule_kubelet::{ClaimStore, KubeletDir, PodResources};
 use ferrule_pci::{PciAddress, device_info};
 
 const KUBELET_DEADLINE: Duration = Duration::from_secs(10);
@@ -25,8 +25,21 @@ pub(super) fn uses() -> Result<BTreeMap<PciAddress, String>> {
         let socket = listeners(&sockets).find(|socket| serves(socket, &file));
         uses.extend(socket.map(|it| (address, format!("a device plugin offers it at {it}"))));
     }
+    uses.extend(held_by_claims(&KubeletDir::default())?);
     uses.extend(held_by_pods()?);
     Ok(uses)
+}
+
+/// A prepared claim has its VFs until its record is gone, whether or not the kubelet runs.
+fn held_by_claims(kubelet: &KubeletDir) -> Result<Vec<(PciAddress, String)>> {
+    let mut held = Vec::new();
+    for claim in ClaimStore::new(kubelet).records()? {
+        let claim = claim.context("cannot tell which VFs a claim has")?;
+        let how = format!("the claim {}/{} has it", claim.namespace, claim.name);
+        let addresses = claim.devices.iter().filter_map(|device| device.id.parse().ok());
+        held.extend(addresses.map(|address| (address, how.clone())));
+    }
+    Ok(held)
 }
 
 /// A pod may have been given a vfio VF that it has not opened yet.
@@ -71,6 +84,24 @@ mod tests {
     use std::os::unix::net::UnixListener;
 
     use super::*;
+
+    #[test]
+    fn a_claims_record_holds_its_vfs_and_a_damaged_one_is_no_proof_of_freedom() {
+        let dir = tempfile::tempdir().unwrap();
+        let kubelet = KubeletDir::new(dir.path());
+        assert_eq!(held_by_claims(&kubelet).unwrap(), []);
+
+        let store = ClaimStore::new(&kubelet);
+        let record = r#"{"uid": "u", "namespace": "a", "name": "b", "pod": "p", "bootId": "1",
+            "devices": [{"id": "0000:01:10.2", "resource": "intel.com/sriov", "request": "vf"}]}"#;
+        fs::create_dir_all(store.records_dir()).unwrap();
+        fs::write(store.record_path("u"), record).unwrap();
+        let held = ("0000:01:10.2".parse().unwrap(), "the claim a/b has it".into());
+        assert_eq!(held_by_claims(&kubelet).unwrap(), [held]);
+
+        fs::write(store.record_path("u"), &record[..40]).unwrap();
+        assert!(format!("{:#}", held_by_claims(&kubelet).unwrap_err()).contains("u.json"));
+    }
 
     #[test]
     fn a_device_is_offered_only_while_its_own_pool_listens() {

@@ -35,7 +35,7 @@ mod slow {
 
     #[test]
     #[ignore = "needs the lab: make test-slow"]
-    fn a_device_plugin_refuses_a_port_only_while_it_runs() {
+    fn a_device_plugin_refuses_a_port_only_while_it_runs_or_a_claim_has_a_vf() {
         let lab = Lab::vm();
         let node = lab.node();
         let pool = json!({"resourceName": "fast_vfs", "selectors": {"pfNames": ["pf0"]}});
@@ -48,5 +48,12 @@ mod slow {
         assert!(end.status == 2 && end.stderr.contains("a device plugin offers"), "{}", end.stderr);
 
         node.sh(&format!("systemctl stop sriovdp; {files}; {command}; {files}"));
+
+        let device = json!({"id": node.vf(0, 3), "resource": "intel.com/sriov", "request": "vf"});
+        let claim = json!({"uid": "u", "namespace": "a", "name": "b", "pod": "p", "bootId": "1", "devices": [device]});
+        let record = "/var/lib/kubelet/plugins/sriovnetwork.k8snetworkplumbingwg.io/claims/u.json";
+        node.write(record, &claim.to_string());
+        let end = node.run(&command);
+        assert!(end.status == 2 && end.stderr.contains("the claim a/b has it"), "{}", end.stderr);
     }
 }
