@@ -124,7 +124,7 @@ fn write_matrix(paths: &[PathBuf], out: &Path) -> Result<()> {
 
 fn catalogue() -> String {
     let row = |id: &str, group: &str, needs: &str, proves: &str| {
-        format!("{id:<16}{group:<11}{needs:<28}{proves}")
+        format!("{id:<16}{group:<11}{needs:<28} {proves}")
     };
     let rows = CHECKS.iter().map(|check| {
         let needs: Vec<_> = check.needs.iter().map(ToString::to_string).collect();

@@ -26,7 +26,10 @@ pub(crate) struct Arguments {
     pf: String,
     #[command(flatten)]
     far: FarEnd,
-    /// The folder that has `sriov` and `sriovdp`
+    /// A second physical function that reaches the same peer, for the bond check
+    #[arg(long, value_name = "NAME")]
+    bond_pf: Option<String>,
+    /// The folder that has `sriov`, `sriovdp` and `multus`
     #[arg(long, value_name = "DIR")]
     bin_dir: PathBuf,
     /// The folder for the reports and captures
@@ -68,7 +71,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
 
     let interrupted = catch_signals()?;
     let (started, clock) = (jiff::Timestamp::now(), Instant::now());
-    let rig = Rig::borrow(pf, far, options.settle())?;
+    let rig = Rig::borrow(pf, arguments.bond_pf.as_deref(), far, options.settle())?;
     let inventory =
         inventory(&rig.card, rig.peer.as_ref(), arguments.platform, programs.checksums()?)?;
     terminal::status(&printable(&format!("Testing {}: {}", inventory.port, inventory.card)));

@@ -1,14 +1,22 @@
 //! Every check, with what it needs and what it proves.
 
 use super::{
-    cleanup, dpdk, filtering, kernel_log, link, load, pools, preflight, rate, reset, tagging,
-    throughput, traffic,
+    bond, cleanup, counters, dpdk, filtering, full_stack, kernel_log, link, load, offloads, pools,
+    preflight, rate, rdma, reset, switchdev, tagging, throughput, traffic,
 };
-use crate::trial::Need::{Disruption, Peer, Sriov, Sriovdp, Tool, Vfs};
+use crate::process::Tool;
+use crate::trial::Need::{Disruption, Multus, Peer, Plugin, SecondPf, Sriov, Sriovdp, Vfs};
 use crate::trial::{Check, Need, Step, Trial};
 
-const IPERF3: Need = Tool("iperf3", "iperf3");
-const TESTPMD: Need = Tool("dpdk-testpmd", "dpdk-dev (Debian) or dpdk (Red Hat)");
+const ETHTOOL: Need = Need::Tool(Tool::ETHTOOL);
+const IP: Need = Need::Tool(Tool::IP);
+const IPERF3: Need = Need::Tool(Tool::IPERF3);
+const NSENTER: Need = Need::Tool(Tool::NSENTER);
+const RDMA: Need = Need::Tool(Tool::RDMA);
+const TESTPMD: Need = Need::Tool(Tool::TESTPMD);
+const BRIDGE: Need = Plugin("bridge", "the package containernetworking-plugins");
+const HOST_LOCAL: Need = Plugin("host-local", "the package containernetworking-plugins");
+const FLANNEL: Need = Plugin("flannel", "flannel-io/cni-plugin");
 
 /// In the order that they run: those that disturb the card last. Ids are stable.
 #[rustfmt::skip]
@@ -22,7 +30,7 @@ pub(crate) static CHECKS: &[Check] = &[
     check("traffic", "basic-traffic", traffic::basic, &[Sriov, Peer], "IPv4 and IPv6 pass both ways"),
     check("traffic", "vf-to-vf", traffic::vf_to_vf, &[Sriov, Vfs(2)], "VFs reach each other inside the card"),
     check("traffic", "announce", traffic::announce, &[Sriov, Peer, Vfs(2)], "Neighbours learn that an address has moved"),
-    check("traffic", "counters", traffic::counters, &[Sriov, Peer], "The PF's statistics of a VF match its traffic"),
+    check("traffic", "counters", counters::counters, &[Sriov, Peer], "The PF's statistics of a VF match its traffic"),
 
     setting("filtering", "mac", filtering::mac, &[Sriov, Peer], "The requested MAC is used, and no other is received"),
     setting("filtering", "mac-zero-swap", filtering::mac_zero_swap, &[Sriov, Vfs(2)], "Two VFs can swap MACs, and zero clears one"),
@@ -52,8 +60,14 @@ pub(crate) static CHECKS: &[Check] = &[
 
     setting("speed", "min-rate", rate::min_rate, &[Sriov, Peer, Vfs(2)], "A rate floor holds while another VF fills the link"),
     check("speed", "throughput", throughput::throughput, &[Sriov, Peer, IPERF3], "Frames of each size flow; their rates are measured, not judged"),
+    check("speed", "offloads", offloads::offloads, &[Sriov, Peer, ETHTOOL], "Checksums, segments and the spread over queues are right"),
 
     setting("userspace", "vfio-dpdk", dpdk::vfio_dpdk, &[Sriov, Peer, TESTPMD], "VLAN and MAC hold for a user-space driver, also after a kill").provoking(),
+    check("userspace", "rdma", rdma::rdma, &[Sriov, Vfs(2), RDMA], "A pod has an RDMA device with a GUID, and transfers work"),
+
+    check("stack", "full-stack", full_stack::full_stack, &[Sriov, Multus, Peer, FLANNEL, BRIDGE, HOST_LOCAL, NSENTER], "multus, flannel, sriov and host-local work together, and the status is true"),
+    check("stack", "switchdev", switchdev::switchdev, &[Sriov, Vfs(2)], "Each VF's frames pass its representor, and refused options fail ADD").provoking(),
+    check("stack", "bond", bond::bond, &[Disruption, SecondPf, Sriov, Peer, IP], "A bond of two PFs' VFs outlives the loss of either").provoking(),
 
     check("reset", "pf-flap-reset", reset::pf_flap, &[Disruption, Sriov, Peer], "A pod recovers from the PF going down, and health is truthful").provoking(),
     check("reset", "vf-table", reset::vf_table, &[], "Every VF can be read at the highest count"),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ferrule_link::{LinkChange, VfLinkState, VfSetting, VfVlan, VlanProtocol};
 
-use super::fixtures::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio};
+use super::fixtures::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio, fails_cleanly};
 use crate::plugin::{Config, Reply, describe};
 use crate::rig::Snapshot;
 use crate::trial::{Step, Stop, Trial};
@@ -55,19 +55,6 @@ pub(super) fn restore(t: &Trial) -> Step {
 
 pub(super) fn rollback(t: &Trial) -> Step {
     let base = Config::new().vlan(VLAN).single_address();
-    let fails_cleanly = |cause: &str, config: &Config, leases| -> Step {
-        let mut pod = t.pod(0, config)?;
-        let before = Snapshot::take(t.card)?;
-        let error = pod.add()?.error();
-        t.expect(
-            format!("ADD fails on {cause}"),
-            error.is_some(),
-            error.as_deref().unwrap_or("it succeeded"),
-        );
-        t.unchanged(format!("nothing is left of the ADD with {cause}"), &before, leases)?;
-        pod.del(format!("DEL succeeds after {cause}"))
-    };
-
     let unlikely = [
         VfSetting::LinkState(VfLinkState::Disable),
         VfSetting::Rate { min: 100, max: 200 },
@@ -78,14 +65,14 @@ pub(super) fn rollback(t: &Trial) -> Step {
     match refused {
         Some(setting) => {
             t.note("the option that this driver refuses", describe(setting));
-            fails_cleanly("a refused option", &base.clone().mac(MAC).with(setting), 0)?;
+            fails_cleanly(t, "a refused option", &base.clone().mac(MAC).with(setting), 0)?;
             t.reset()?;
         }
         None => t.left_out("a refused option", "the driver refuses none that was tried"),
     }
 
     let holder = t.attach(1, &base)?;
-    fails_cleanly("a full address range", &base, holder.addresses.len())
+    fails_cleanly(t, "a full address range", &base, holder.addresses.len())
 }
 
 pub(super) fn crash(t: &Trial) -> Step {

@@ -1,12 +1,10 @@
 //! A VF under DPDK's testpmd, which sends each frame that it gets back to the peer.
 
-use std::process::{Command, Stdio};
-
 use anyhow::anyhow;
 
 use super::fixtures::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio};
 use crate::plugin::Config;
-use crate::process::{Process, contents, last_words, memory_file};
+use crate::process::{Process, command, contents, last_words, memory_file};
 use crate::rig::{SCRATCH_DIR, Snapshot};
 use crate::trial::{Step, Stop, Trial};
 use crate::wire::{Flow, Port, Tag};
@@ -53,13 +51,12 @@ pub(super) fn vfio_dpdk(t: &Trial) -> Step {
 fn start(t: &Trial, peer: &Port, knock: &Flow) -> Step<Process> {
     let (log, cpu) = (memory_file()?, rustix::thread::sched_getcpu());
     let (device, answer_to) = (t.card.vf(0)?.address(), peer.mac);
-    let flags = format!(
-        "{ENVIRONMENT} --lcores 0@{cpu},1@{cpu} -a {device} -- {FORWARDING} --eth-peer 0,{answer_to}"
-    );
-    let mut command = Command::new("dpdk-testpmd");
+    let mut command = command(&format!(
+        "dpdk-testpmd {ENVIRONMENT} --lcores 0@{cpu},1@{cpu} -a {device} -- {FORWARDING} --eth-peer 0,{answer_to}"
+    ));
     // It makes a folder there whatever its flags say.
-    command.args(flags.split(' ')).env("RUNTIME_DIRECTORY", SCRATCH_DIR);
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    command.env("RUNTIME_DIRECTORY", SCRATCH_DIR);
+    command.stdout(log.try_clone()?).stderr(log.try_clone()?);
     let mut testpmd = Process::spawn(&mut command)?;
     let mut answers = false;
     t.within(t.options.settle(), || {

@@ -1,7 +1,6 @@
 //! Rates by frame size, as iperf3 measures them.
 
 use std::net::IpAddr;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,10 +8,10 @@ use serde_json::Value;
 
 use super::traffic::address_pairs;
 use crate::plugin::Config;
-use crate::process::{Process, contents, last_words, memory_file};
+use crate::process::{last_words, run_in};
 use crate::report::Throughput;
 use crate::trial::{Step, Stop, TIMEOUT, Trial};
-use crate::wire::Interface;
+use crate::wire::{Interface, Server};
 
 /// Those of RFC 2544.
 const FRAME_SIZES: [u32; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
@@ -26,8 +25,8 @@ pub(super) fn throughput(t: &Trial) -> Step {
     // What fails here is the card's or the rig's doing, and what fails later is iperf3's.
     t.delivers("IPv4 leaves the pod", pod.to(port), (ours, theirs))?;
     t.delivers("IPv4 reaches the pod", port.to(&pod), (theirs, ours))?;
-    if !peer.serve_iperf3(true)? {
-        return Err(Stop::Skip("needs the package iperf3 in the peer's server too".into()));
+    if let Some(lack) = peer.serve(Some(Server::Iperf3))? {
+        return Err(Stop::Skip(format!("the peer needs {lack}")));
     }
     let measure = |(frame_bytes, outward)| -> Step {
         let mut rate = Err(anyhow!("iperf3 did not run"));
@@ -46,30 +45,17 @@ pub(super) fn throughput(t: &Trial) -> Step {
         t.plot(rate);
         Ok(())
     };
-    let measured =
-        FRAME_SIZES.iter().flat_map(|&size| [(size, true), (size, false)]).try_for_each(measure);
-    peer.serve_iperf3(false)?;
-    measured
+    FRAME_SIZES.iter().flat_map(|&size| [(size, true), (size, false)]).try_for_each(measure)
 }
 
 /// What one run of the client prints.
 fn iperf3(t: &Trial, pod: &Interface, server: IpAddr, size: u32, outward: bool) -> Step<String> {
     let seconds = t.options.rate_window().as_secs().max(1);
-    let mut command = Command::new("iperf3");
-    let flags = format!(
-        "--client {server} --udp --bitrate 0 --json --time {seconds} --length {}",
-        size - OVERHEAD
-    );
-    command.args(flags.split(' ')).args((!outward).then_some("--reverse"));
-    let (output, errors) = (memory_file()?, memory_file()?);
-    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?);
-    let mut client = Process::spawn_in(&mut command, pod.netns())?;
+    let (length, way) = (size - OVERHEAD, if outward { "" } else { " --reverse" });
+    let flags = format!("--udp --bitrate 0 --json --time {seconds} --length {length}{way}");
     let limit = Duration::from_secs(seconds) + t.options.settle();
-    if !t.within(limit, || Ok(client.0.try_wait()?.is_some()))? {
-        return Err(anyhow!("iperf3 did not finish in {limit:?}").into());
-    }
-    let output = contents(&output)?;
-    Ok(if output.is_empty() { contents(&errors)? } else { output })
+    let output = run_in(pod.netns(), &format!("iperf3 --client {server} {flags}"), limit)?;
+    Ok(output.error.filter(|_| output.text.is_empty()).unwrap_or(output.text))
 }
 
 fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Throughput> {
@@ -77,7 +63,7 @@ fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Throughput> {
     let Some(Ok::<Value, _>(result)) =
         serde_json::Deserializer::from_str(output).into_iter().next()
     else {
-        bail!("iperf3: {}", last_words(output));
+        bail!(last_words(output));
     };
     if let Some(error) = result["error"].as_str() {
         bail!("iperf3: {error}");
@@ -108,7 +94,7 @@ mod tests {
         let new = rate(json!({"sum": sum(9000), "sum_received": sum(1000)}));
         assert_eq!((new.frames_per_second, new.lost_percent), (450.0, 10.0));
         assert_eq!(rate(json!({"sum": sum(1000)})), new);
-        for output in ["{\"error\": \"busy\"}\nmore", "usage\nbusy\n"] {
+        for output in ["{\"error\": \"busy\"}\nmore", "usage\niperf3: busy\n"] {
             assert_eq!(parse(output, 64, true).unwrap_err().to_string(), "iperf3: busy");
         }
     }

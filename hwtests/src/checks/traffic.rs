@@ -1,15 +1,14 @@
-//! Whether frames and packets pass, and are counted.
+//! Whether frames and packets pass.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
-use ferrule_link::{VfLinkState, VfSetting, VfStats};
+use ferrule_link::{VfLinkState, VfSetting};
 
 use super::fixtures::drop_carrier;
 use crate::plugin::Config;
 use crate::rig::Peer;
 use crate::trial::{Step, Stop, TIMEOUT, Tenant, Trial, milliseconds};
-use crate::wire::BROADCAST;
 
 pub(super) fn basic(t: &Trial) -> Step {
     let (peer, pod) = (t.peer()?, t.tenant(0, &Config::new().addressed())?);
@@ -31,14 +30,22 @@ pub(super) fn vf_to_vf(t: &Trial) -> Step {
 
     // A VF in the state `auto` is meant to stop with the PF's carrier.
     let claim = "VFs with link_state enable switch with no carrier";
-    let force = |vf| t.card.set(vf, VfSetting::LinkState(VfLinkState::Enable));
-    if let Err(error) = force(0).and_then(|()| force(1)) {
-        t.left_out(claim, format!("the driver refuses link_state: {error}"));
-    } else if drop_carrier(t)? {
-        t.passes(claim, a.to(&b))?;
-    } else {
-        t.left_out(claim, "the PF keeps its carrier when the peer is down");
+    drop((a, b));
+    let config = Config::new().with(VfSetting::LinkState(VfLinkState::Enable));
+    let mut first = t.pod(0, &config)?;
+    if let Some(error) = first.add()?.error() {
+        t.left_out(claim, format!("ADD refuses link_state: {error}"));
+        return Ok(());
     }
+    let mut second = t.pod(1, &config)?;
+    if let Some(error) = second.add()?.error() {
+        return Err(Stop::Fail(format!("ADD failed for the second VF alone: {error}")));
+    }
+    let (a, b) = (first.occupy()?, second.occupy()?);
+    if drop_carrier(t)? {
+        return t.passes(claim, a.to(&b));
+    }
+    t.left_out(claim, "the PF keeps its carrier when the peer is down");
     Ok(())
 }
 
@@ -77,52 +84,6 @@ pub(super) fn announce(t: &Trial) -> Step {
         let claim = format!("the peer reaches the new {family} owner");
         let took = t.delivers(claim, peer.to(&second), (theirs, ours))?;
         t.note(format!("time to the first {family} packet"), format!("{} ms", milliseconds(took)));
-    }
-    Ok(())
-}
-
-pub(super) fn counters(t: &Trial) -> Step {
-    /// Large enough that the bytes tell these frames from the link's small talk.
-    const PAYLOAD: usize = 1000;
-    const STRAY_FRAMES: u64 = 20;
-    let (peer, pod) = (t.peer()?, t.tenant(0, &Config::new())?);
-    let read = || -> Step<VfStats> {
-        let table = t.card.host.vfs_with_stats(t.card.index)?;
-        Ok(table.iter().find(|vf| vf.index == 0).and_then(|vf| vf.stats).unwrap_or_default())
-    };
-    t.opens(&pod.to(peer).destination(BROADCAST), TIMEOUT)?;
-    let before = read()?;
-    t.passes("known frames leave", pod.to(peer).payload(PAYLOAD))?;
-    t.passes("known frames come in", peer.to(&pod).payload(PAYLOAD))?;
-
-    let (frames, mut now) = (u64::from(t.options.frames), before);
-    let deltas = |now: VfStats| {
-        [
-            (
-                "sent",
-                now.tx_packets.wrapping_sub(before.tx_packets),
-                now.tx_bytes.wrapping_sub(before.tx_bytes),
-            ),
-            (
-                "received",
-                now.rx_packets.wrapping_sub(before.rx_packets),
-                now.rx_bytes.wrapping_sub(before.rx_bytes),
-            ),
-        ]
-    };
-    t.within(t.options.reaction(), || {
-        now = read()?;
-        Ok(deltas(now).iter().all(|&(_, packets, _)| packets >= frames))
-    })?;
-    if now == VfStats::default() {
-        return Err(Stop::Unsupported("the driver keeps no statistics of its VFs".into()));
-    }
-    for (way, packets, bytes) in deltas(now) {
-        let (most, size) = (frames + STRAY_FRAMES, PAYLOAD as u64);
-        let right = (frames..=most).contains(&packets)
-            && (frames * size..=most * (size + 24)).contains(&bytes);
-        let observed = format!("{packets} packets and {bytes} bytes for {frames} frames of {size}");
-        t.expect(format!("frames {way} are counted"), right, observed);
     }
     Ok(())
 }

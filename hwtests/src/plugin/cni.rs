@@ -3,6 +3,7 @@
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -12,20 +13,22 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde_json::Value;
 
+use super::node::Node;
 use super::programs::Programs;
 use crate::process::{Process, contents, last_words, memory_file};
 
 /// The VF's name in a pod.
 pub(crate) const IFNAME: &str = "net1";
-/// Where Go's plugin may find host-local, after its own folder.
-const USUAL_DIRS: [&str; 3] = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
 
 /// What ADD and DEL are both given.
-#[derive(Debug)]
 pub(crate) struct Attachment {
     pub container_id: String,
     pub netns: PathBuf,
+    /// The VF's name in the pod.
+    pub ifname: &'static str,
     pub config: Value,
+    /// With one, the calls go to its multus.
+    pub node: Option<Arc<Node>>,
 }
 
 /// How a call ended.
@@ -50,7 +53,7 @@ impl Reply {
 }
 
 impl Programs {
-    /// Runs `sriov` for at most `limit`, and gives the time from its start to its exit.
+    /// Runs `sriov` or `multus` for at most `limit`, and gives the time from its start to its exit.
     pub(crate) fn call(
         &self,
         verb: Verb,
@@ -60,13 +63,15 @@ impl Programs {
         let (mut stdin, stdout, stderr) = (memory_file()?, memory_file()?, memory_file()?);
         stdin.write_all(attachment.config.to_string().as_bytes())?;
         stdin.rewind()?;
-        let dirs = [self.dir.clone()].into_iter().chain(USUAL_DIRS.map(PathBuf::from));
-        let mut command = Command::new(self.sriov.as_ref().context("there is no sriov")?);
+        let node = attachment.node.as_deref();
+        let dirs = node.map(|node| node.dir.clone()).into_iter().chain(self.cni_dirs());
+        let program = if node.is_some() { &self.multus } else { &self.sriov };
+        let mut command = Command::new(program.as_ref().context("the plugin is not in --bin-dir")?);
         command
             .env("CNI_COMMAND", verb.to_string())
             .env("CNI_CONTAINERID", &attachment.container_id)
             .env("CNI_NETNS", &attachment.netns)
-            .env("CNI_IFNAME", IFNAME)
+            .env("CNI_IFNAME", node.map_or(attachment.ifname, |_| Node::IFNAME))
             .env("CNI_PATH", std::env::join_paths(dirs)?)
             .env_remove("CNI_ARGS")
             .stdin(stdin)
@@ -74,7 +79,13 @@ impl Programs {
             .stderr(stderr.try_clone()?);
 
         let start = Instant::now();
-        let mut process = Process::spawn(&mut command)?;
+        let mut process = match node {
+            Some(node) => {
+                command.env("CNI_ARGS", Node::cni_args(&attachment.container_id));
+                Process::spawn_in(&mut command, &node.netns)?
+            }
+            None => Process::spawn(&mut command)?,
+        };
         let exit = pidfd_open(Pid::from_child(&process.0), PidfdFlags::empty())?;
         let timeout = limit.try_into()?;
         retry_on_intr(|| poll(&mut [PollFd::new(&exit, PollFlags::IN)], Some(&timeout)))?;
@@ -104,12 +115,22 @@ mod tests {
     /// The shell stands in for `sriov`, and takes the config for its script.
     fn run(script: &str, limit: Duration) -> Reply {
         let dir = tempfile::tempdir().unwrap();
-        let programs =
-            Programs { dir: dir.path().into(), sriov: Some("/bin/sh".into()), sriovdp: None };
+        let programs = Programs {
+            dir: dir.path().into(),
+            sriov: Some("/bin/sh".into()),
+            sriovdp: None,
+            multus: None,
+        };
         std::fs::write(dir.path().join("script"), script).unwrap();
         // A JSON string is a quoted word to the shell.
         let config = format!("$(. {}/script)", dir.path().display()).into();
-        let attachment = Attachment { container_id: "c1".into(), netns: "/ns".into(), config };
+        let attachment = Attachment {
+            container_id: "c1".into(),
+            netns: "/ns".into(),
+            ifname: IFNAME,
+            config,
+            node: None,
+        };
         programs.call(Verb::Add, &attachment, limit).unwrap().0
     }
 

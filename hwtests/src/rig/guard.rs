@@ -77,14 +77,15 @@ fn ensure_idle(uses: &LinkUses, link: &Link) -> Result<()> {
 
 /// Fails if a pod, a process, the host or the kubelet has any of the card's VFs.
 fn ensure_vfs_idle(card: &Card, uses: &LinkUses) -> Result<()> {
-    let offered = kubernetes::uses()?;
-    for (vf, link) in card.vf_links()? {
+    let (offered, representors) = (kubernetes::uses()?, card.representors()?);
+    for (index, (vf, link)) in (0..).zip(card.vf_links()?) {
+        let in_use = |link: &Link| link_use(uses, link).map(|how| format!("{} {how}", link.name));
         let used = match (offered.get(&vf.address()), &link) {
             (Some(how), _) => Some(how.clone()),
-            (None, Some(link)) => link_use(uses, link).map(|how| format!("{} {how}", link.name)),
+            (None, Some(link)) => in_use(link),
             (None, None) => hidden_user(&vf)?,
         };
-        if let Some(how) = used {
+        if let Some(how) = used.or_else(|| in_use(representors.get(&index)?)) {
             bail!("VF {} of {} is in use: {how}; free it first", vf.address(), card.name);
         }
     }

@@ -84,7 +84,7 @@ fn card_name((vendor, device): (u16, u16)) -> String {
 }
 
 /// A kernel file's text, or nothing: no line of a description is worth failing a run for.
-fn text(path: &str) -> String {
+pub(super) fn text(path: &str) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).trim().into()
 }
 

@@ -33,6 +33,9 @@ pub(crate) struct Journal {
 pub(super) struct Entry {
     pf: PciAddress,
     card: Snapshot,
+    /// The other PF of a bond.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    second: Option<(PciAddress, Snapshot)>,
     peer: Option<Netdev>,
     /// Folders made as mount points, outermost first.
     made: Vec<PathBuf>,
@@ -42,12 +45,15 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(
         card: &Card,
+        second: Option<&Card>,
         peer: Option<&Link>,
         made: Vec<PathBuf>,
         settle: Duration,
     ) -> Result<Self> {
-        let (pf, peer) = (card.function.address(), peer.map(Netdev::from));
-        Ok(Self { pf, card: Snapshot::take(card)?, peer, made, settle })
+        let record =
+            |card: &Card| Snapshot::take(card).map(|state| (card.function.address(), state));
+        let ((pf, card), second) = (record(card)?, second.map(record).transpose()?);
+        Ok(Self { pf, card, second, peer: peer.map(Netdev::from), made, settle })
     }
 }
 
@@ -94,6 +100,9 @@ impl Journal {
         let card = Card::at(entry.pf).with_context(|| unrestored(PATH))?;
         let ensure_unused = || {
             let peer = entry.peer.as_ref().map(|peer| find_peer(&card.host, peer)).transpose()?;
+            if let Some((second, _)) = entry.second {
+                guard::ensure_unused(&Card::at(second)?, None)?;
+            }
             guard::ensure_unused(&card, peer.as_ref())
         };
         await_unused(entry.settle, ensure_unused).with_context(|| unrestored(PATH))?;
@@ -107,15 +116,18 @@ impl Journal {
     /// Puts back all that it can. The entry stays on disk unless that is everything.
     pub(super) fn undo(&self, entry: &Entry) -> Result<()> {
         let peer = entry.peer.as_ref().map_or(Ok(()), |peer| restore_peer(peer, entry.settle));
-        let card = Card::at(entry.pf).and_then(|card| {
-            entry.card.restore(&card, entry.settle)?;
-            entry.card.clear_mirrored_macs(&card)
-        });
+        let restore = |pf, state: &Snapshot| {
+            let card = Card::at(pf)?;
+            state.restore(&card, entry.settle)?;
+            state.clear_mirrored_macs(&card)
+        };
+        let card = restore(entry.pf, &entry.card);
+        let second = entry.second.as_ref().map_or(Ok(()), |(pf, state)| restore(*pf, state));
         for dir in entry.made.iter().rev() {
             // One that is not empty is someone else's by now.
             let _ = fs::remove_dir(dir);
         }
-        card.and(peer).with_context(|| unrestored(PATH))?;
+        card.and(second).and(peer).with_context(|| unrestored(PATH))?;
         Ok(files::remove(Path::new(PATH))?)
     }
 }

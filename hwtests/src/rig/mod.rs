@@ -8,6 +8,7 @@ mod journal;
 mod kernel_log;
 mod kubernetes;
 mod peer;
+mod representors;
 mod restore;
 mod sandbox;
 mod serve;
@@ -15,7 +16,7 @@ mod state;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub(crate) use card::Card;
 use ferrule_link::LinkChange;
 pub(crate) use inventory::inventory;
@@ -40,6 +41,8 @@ pub(crate) struct Rig {
     pub peer: Option<Peer>,
     /// The state that each check starts from.
     pub baseline: Snapshot,
+    /// The other PF of a bond, with its baseline.
+    pub second: Option<(Card, Snapshot)>,
     settle: Duration,
     sandbox: Sandbox,
     /// Dropped last, when the peer is back on the host and the mount points are free.
@@ -69,36 +72,48 @@ impl Rig {
     /// Refuses ports that are in use, records the state of the others, and prepares them.
     ///
     /// The calling thread moves to a mount namespace of its own.
-    pub(crate) fn borrow(pf: &str, far: &FarEnd, settle: Duration) -> Result<Self> {
+    pub(crate) fn borrow(
+        pf: &str,
+        second: Option<&str>,
+        far: &FarEnd,
+        settle: Duration,
+    ) -> Result<Self> {
         let journal = Journal::lock()?;
         journal.recover()?;
         let card = Card::named(pf)?;
         let peer = far.peer.as_deref().map(|name| card.host_link(name)).transpose()?;
         guard::admit(&card, peer.as_ref())?;
+        let admit_second = |name| {
+            let second = Card::named(name)?;
+            ensure!(second.index != card.index, "it must be another port than {pf}");
+            guard::admit(&second, peer.as_ref()).map(|()| second)
+        };
+        let second = second.map(admit_second).transpose().context("--bond-pf")?;
         let remote = far.peer_command.as_deref().map(Peer::reach).transpose();
         let remote = remote.context("--peer-command")?;
 
-        let entry = Entry::new(&card, peer.as_ref(), Sandbox::missing_dirs(), settle)?;
+        let entry =
+            Entry::new(&card, second.as_ref(), peer.as_ref(), Sandbox::missing_dirs(), settle)?;
         journal.write(&entry)?;
         let loan = Loan { journal, entry: Some(entry) };
         let sandbox = Sandbox::enter()?;
 
-        card.host.set_link(card.index, LinkChange::new().up(true))?;
-        if card.function.num_vfs()? == 0 {
-            card.function.set_num_vfs(card.function.total_vfs()?.min(VFS_TO_MAKE))?;
-            poll(settle, || card.all_vfs_on_host())?;
-            guard::admit(&card, None)?;
-        }
-        let baseline = Snapshot::take(&card)?.neutral();
-        baseline.restore(&card, settle).context("cannot clear the VFs' settings")?;
+        let baseline = prepare(&card, settle)?;
+        let second = second.map(|card| prepare(&card, settle).map(|it| (card, it))).transpose()?;
         let peer = peer.map(|link| Peer::isolate(&card.host, &link)).transpose()?.or(remote);
-        Ok(Self { card, peer, baseline, settle, sandbox, loan })
+        Ok(Self { card, peer, baseline, second, settle, sandbox, loan })
     }
 
     /// Undoes whatever a check or a plugin has left.
     pub(crate) fn reset(&self) -> Result<()> {
         self.baseline.restore(&self.card, self.settle)?;
-        self.peer.iter().try_for_each(Peer::raise)?;
+        if let Some((card, baseline)) = &self.second {
+            baseline.restore(card, self.settle)?;
+        }
+        if let Some(peer) = &self.peer {
+            peer.serve(None)?;
+            peer.raise()?;
+        }
         self.sandbox.wipe()
     }
 
@@ -118,6 +133,19 @@ impl Rig {
         drop((peer, sandbox));
         loan.repay().and(dismissed)
     }
+}
+
+/// Gives a PF its link and its VFs, and returns the state that each check is to start from.
+fn prepare(card: &Card, settle: Duration) -> Result<Snapshot> {
+    card.host.set_link(card.index, LinkChange::new().up(true))?;
+    if card.function.num_vfs()? == 0 {
+        card.function.set_num_vfs(card.function.total_vfs()?.min(VFS_TO_MAKE))?;
+        poll(settle, || card.all_vfs_on_host())?;
+        guard::admit(card, None)?;
+    }
+    let baseline = Snapshot::take(card)?.neutral();
+    baseline.restore(card, settle).context("cannot clear the VFs' settings")?;
+    Ok(baseline)
 }
 
 impl Loan {

@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use ferrule_link::{Errno, Link, LinkChange, Netlink, Netns};
 use ipnet::IpNet;
 
-use crate::process::{Process, is_installed};
+use crate::process::Process;
 use crate::wire::remote::{Remote, Request};
-use crate::wire::{Channel, Counters, Interface, Port};
+use crate::wire::{Channel, Counters, Interface, Port, Server};
 
 const JUMBO_MTU: u32 = 9000;
 
@@ -25,7 +25,7 @@ pub(crate) struct Peer {
 }
 
 enum Place {
-    Here { interface: Interface, home: Netns, iperf3: Mutex<Option<Process>> },
+    Here { interface: Interface, home: Netns, server: Mutex<Option<Process>> },
     There { port: Port, remote: Arc<Remote>, command: Option<Process> },
 }
 
@@ -53,7 +53,7 @@ impl Peer {
         let peer = Self {
             description,
             host: None,
-            place: Place::Here { interface, home, iperf3: Mutex::default() },
+            place: Place::Here { interface, home, server: Mutex::default() },
         };
         prepared?;
         peer.raise().map(|()| peer)
@@ -96,22 +96,20 @@ impl Peer {
         Ok(())
     }
 
-    /// Starts or ends iperf3's server on its IPv4 address. Says whether iperf3 is installed there.
-    pub(crate) fn serve_iperf3(&self, on: bool) -> Result<bool> {
-        let (interface, iperf3) = match &self.place {
-            Place::There { remote, .. } => return remote.ask(&Request::Iperf3(on)),
-            Place::Here { interface, iperf3, .. } => (interface, iperf3),
+    /// Ends its last server, and starts this one on its IPv4 address or says what it lacks for that.
+    pub(crate) fn serve(&self, wanted: Option<Server>) -> Result<Option<String>> {
+        let (interface, server) = match &self.place {
+            Place::There { remote, .. } => return remote.ask(&Request::Serve(wanted)),
+            Place::Here { interface, server, .. } => (interface, server),
         };
-        let mut server = iperf3.lock().unwrap_or_else(PoisonError::into_inner);
-        *server = None;
-        let installed = is_installed("iperf3");
-        if on && installed {
-            let mut command = Command::new("iperf3");
-            command.args(["--server", "--bind", &Self::ADDRESSES[0].addr().to_string()]);
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            *server = Some(Process::spawn_in(&mut command, interface.netns())?);
+        let mut running = server.lock().unwrap_or_else(PoisonError::into_inner);
+        *running = None;
+        let Some(wanted) = wanted else { return Ok(None) };
+        let lack = wanted.lack(interface)?;
+        if lack.is_none() {
+            *running = Some(wanted.start(interface, Self::ADDRESSES[0].addr())?);
         }
-        Ok(installed)
+        Ok(lack)
     }
 
     /// Has another server put its port back, and waits for its word.

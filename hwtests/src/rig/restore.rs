@@ -72,6 +72,11 @@ impl VfState {
                 .as_ref()
                 .map_or_else(|| function.unbind(), |d| function.bind(d))?);
         }
+        if let Some(up) = self.representor_up
+            && let Some(representor) = card.representors()?.get(&index)
+        {
+            card.host.set_link(representor.index, LinkChange::new().up(up))?;
+        }
         let held = card.settings(index)?;
         for setting in self.settings().filter(|&setting| !held.has(setting)) {
             card.set(index, setting)?;

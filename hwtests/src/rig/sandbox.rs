@@ -20,8 +20,14 @@ pub(crate) const SCRATCH_DIR: &str = "/run/hwtests/scratch";
 pub(crate) const LEASE_DIR: &str = "/run/hwtests/scratch/leases";
 pub(crate) const CDI_DIR: &str = "/run/cdi";
 
-const PRIVATE: [&str; 5] =
-    [SCRATCH_DIR, CDI_DIR, KubeletDir::DEFAULT, "/var/lib/cni/sriov", "/run/k8s.cni.cncf.io"];
+const PRIVATE: [&str; 6] = [
+    SCRATCH_DIR,
+    CDI_DIR,
+    KubeletDir::DEFAULT,
+    "/var/lib/cni/sriov",
+    "/var/lib/cni/results",
+    "/run/k8s.cni.cncf.io",
+];
 
 /// Proof that those folders are private, and so may be emptied. Dropping it unmounts them.
 pub(super) struct Sandbox {

@@ -77,7 +77,7 @@ fn answer(peer: &Peer, request: Request) -> Result<Value> {
         Request::State => json!(port.state()?),
         Request::SetUp(true) => peer.raise().map(done)?,
         Request::SetUp(false) => port.set_up(false).map(done)?,
-        Request::Iperf3(on) => json!(peer.serve_iperf3(on)?),
+        Request::Serve(server) => json!(peer.serve(server)?),
         Request::Errors => json!(port.errors()?),
         Request::Send(frame) => json!(port.send(&frame)?),
         Request::Receive(limit) => {

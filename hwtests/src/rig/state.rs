@@ -29,6 +29,9 @@ pub(super) struct VfState {
     pub link_state: u32,
     /// None while it is not on the host.
     pub netdev: Option<Netdev>,
+    /// Only in switchdev mode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub representor_up: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +57,12 @@ impl From<&Link> for Netdev {
 }
 
 impl VfState {
-    fn new(driver: Option<String>, vf: &Vf, link: Option<&Link>) -> Self {
+    fn new(
+        driver: Option<String>,
+        vf: &Vf,
+        link: Option<&Link>,
+        representor: Option<&Link>,
+    ) -> Self {
         Self {
             driver,
             admin_mac: Mac(vf.mac),
@@ -68,6 +76,7 @@ impl VfState {
             trust: vf.trust,
             link_state: vf.link_state as u32,
             netdev: link.map(Netdev::from),
+            representor_up: representor.map(|link| link.up),
         }
     }
 
@@ -79,11 +88,12 @@ impl VfState {
 
 impl Snapshot {
     pub(crate) fn take(card: &Card) -> Result<Self> {
-        let table = card.host.vfs(card.index)?;
+        let (table, representors) = (card.host.vfs(card.index)?, card.representors()?);
         let mut vfs = Vec::new();
         for (index, (function, link)) in (0..).zip(card.vf_links()?) {
             let settings = table.iter().find(|vf| vf.index == index).cloned().unwrap_or_default();
-            vfs.push(VfState::new(function.driver()?, &settings, link.as_ref()));
+            let representor = representors.get(&index);
+            vfs.push(VfState::new(function.driver()?, &settings, link.as_ref(), representor));
         }
         Ok(Self { pf: Netdev::from(&card.link()?), vfs })
     }

@@ -9,6 +9,7 @@ use ferrule_link::{LinkChange, Netns};
 use super::crossing::{Crossing, GROUP, Kind};
 use super::state::Trial;
 use super::verdict::{Step, Stop};
+use crate::rig::Card;
 use crate::wire::{BROADCAST, Flow, Interface, Port};
 
 const STANDARD_MTU: u32 = 1500;
@@ -54,6 +55,21 @@ impl Trial<'_> {
                 return Err(anyhow!("the rig loses frames of {mtu} bytes ({seen})").into());
             }
         }
+        Ok(())
+    }
+
+    /// Ends the check in an error unless a second PF reaches the same peer, both ways.
+    pub(crate) fn prove_second(&self, card: &Card) -> Step {
+        let (peer, name) = (self.peer()?, &card.name);
+        let pf = Interface::open("second-pf", Arc::new(Netns::current()?), name)?;
+        self.opens(&pf.to(peer), self.options.settle())?;
+        for flow in [pf.to(peer), peer.to(&pf)] {
+            if let (false, seen) = self.carries(&flow)? {
+                let fix = format!("connect {name} to the same switch as the peer");
+                return Err(anyhow!("the rig loses unicast ({seen}); {fix}").into());
+            }
+        }
+        self.note("the second PF", format!("{name} at {}", card.function.address()));
         Ok(())
     }
 

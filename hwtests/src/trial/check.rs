@@ -8,7 +8,7 @@ use anyhow::anyhow;
 
 use super::state::{Bench, Record, Trial, milliseconds};
 use super::verdict::{self, Step, Stop};
-use crate::process::is_installed;
+use crate::process::Tool;
 use crate::report::{CheckResult, LogLine};
 use crate::rig::KernelLog;
 use crate::wire::pcap::Captures;
@@ -34,8 +34,11 @@ pub(crate) enum Need {
     Peer,
     Vfs(u32),
     Disruption,
-    /// A program, and the packages that have it.
-    Tool(&'static str, &'static str),
+    Multus,
+    SecondPf,
+    Tool(Tool),
+    /// A CNI plugin, and where it comes from.
+    Plugin(&'static str, &'static str),
 }
 
 impl Check {
@@ -130,8 +133,11 @@ impl Trial<'_> {
             Need::Sriovdp if programs.sriovdp.is_none() => "sriovdp in --bin-dir".into(),
             Need::Disruption if !self.bench.disruptive => "--disruptive".into(),
             Need::Vfs(count) if vfs < count => format!("{count} VFs, and the PF has {vfs}"),
-            Need::Tool(name, package) if !is_installed(name) => {
-                format!("{name}, from the package {package}")
+            Need::Multus if programs.multus.is_none() => "multus in --bin-dir".into(),
+            Need::SecondPf if self.rig.second.is_none() => "--bond-pf".into(),
+            Need::Tool(tool) if let Some(lack) = tool.lack() => lack,
+            Need::Plugin(name, source) if !programs.has_cni_plugin(name) => {
+                format!("the CNI plugin {name} in --bin-dir or /opt/cni/bin, from {source}")
             }
             _ => return Ok(()),
         };
@@ -144,7 +150,9 @@ impl fmt::Display for Need {
         match self {
             Self::Sriov => f.write_str("sriov"),
             Self::Sriovdp => f.write_str("sriovdp"),
-            Self::Tool(name, _) => f.write_str(name),
+            Self::Multus => f.write_str("multus"),
+            Self::SecondPf => f.write_str("--bond-pf"),
+            Self::Tool(Tool { name, .. }) | Self::Plugin(name, _) => f.write_str(name),
             Self::Peer => f.write_str("peer"),
             Self::Vfs(count) => write!(f, "{count} VFs"),
             Self::Disruption => f.write_str("--disruptive"),

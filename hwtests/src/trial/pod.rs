@@ -16,19 +16,22 @@ use ipnet::IpNet;
 use super::state::{Trial, milliseconds};
 use super::traffic::TIMEOUT;
 use super::verdict::{Step, Stop};
-use crate::plugin::{Attachment, Config, IFNAME, NETWORK, Reply, describe};
+use crate::plugin::{Attachment, Config, IFNAME, NETWORK, Node, Reply, describe};
 use crate::report::{Call, Stage};
-use crate::rig::{LEASE_DIR, SCRATCH_DIR, Snapshot};
+use crate::rig::{Card, LEASE_DIR, SCRATCH_DIR, Snapshot};
 use crate::wire::Interface;
 
 /// Go's plugin may wait a minute for a lock.
 const CALL_DEADLINE: Duration = Duration::from_secs(90);
 /// How many calls a report shows in full, and how many more if they fail.
 const CALLS_SHOWN: usize = 10;
+/// The name of a pod's second VF.
+const SECOND_IFNAME: &str = "net2";
 
 /// A namespace that a VF is meant for. If ADD was called and DEL was not, dropping it calls DEL.
 pub(crate) struct Pod<'t> {
     trial: &'t Trial<'t>,
+    card: &'t Card,
     vf: u32,
     attachment: Attachment,
     netns: Option<Arc<Netns>>,
@@ -70,8 +73,17 @@ impl Trial<'_> {
         let block = self.earlier.len().try_into()?;
         let config = config.json(self.card.vf(vf)?.address(), block);
         let netns = Some(Arc::new(Netns::pinned(&path)?));
-        let attachment = Attachment { container_id, netns: path, config };
-        Ok(Pod { trial: self, vf, attachment, netns, owes_del: false, addresses: Vec::new() })
+        let attachment =
+            Attachment { container_id, netns: path, ifname: IFNAME, config, node: None };
+        Ok(Pod {
+            trial: self,
+            card: self.card,
+            vf,
+            attachment,
+            netns,
+            owes_del: false,
+            addresses: Vec::new(),
+        })
     }
 
     /// A pod after its ADD, with a record of whether each setting was accepted and reads back.
@@ -156,6 +168,36 @@ impl Trial<'_> {
 }
 
 impl<'t> Pod<'t> {
+    /// Before ADD: makes its config a secondary network on a node, whose multus then gets the calls.
+    pub(crate) fn move_to_node(&mut self) -> Step<Arc<Node>> {
+        let node = Arc::new(Node::start(self.trial.bench.programs, &self.attachment.config)?);
+        (self.attachment.config, self.attachment.node) = (node.config(), Some(node.clone()));
+        Ok(node)
+    }
+
+    /// Gives the same pod the first VF of another PF. It must be dropped before the pod is.
+    pub(crate) fn second_leg(&self, card: &'t Card, config: &Config) -> Step<Tenant<'t>> {
+        card.await_udev()?;
+        let attachment = Attachment {
+            container_id: self.attachment.container_id.clone(),
+            netns: self.attachment.netns.clone(),
+            ifname: SECOND_IFNAME,
+            config: config.json(card.vf(0)?.address(), 0),
+            node: None,
+        };
+        let (trial, netns) = (self.trial, self.netns.clone());
+        let mut leg =
+            Self { trial, card, vf: 0, attachment, netns, owes_del: false, addresses: Vec::new() };
+        match leg.add()?.error() {
+            Some(error) => Err(Stop::Fail(format!("ADD failed on {}: {error}", card.name))),
+            None => leg.occupy(),
+        }
+    }
+
+    fn is_second_leg(&self) -> bool {
+        self.attachment.ifname == SECOND_IFNAME
+    }
+
     pub(crate) fn add(&mut self) -> Step<Reply> {
         self.add_within(CALL_DEADLINE)
     }
@@ -188,7 +230,7 @@ impl<'t> Pod<'t> {
     pub(crate) fn lose_namespace(&mut self) -> Step {
         Netns::unpin(&self.attachment.netns)?;
         self.netns = None;
-        let (trial, vf) = (self.trial, self.trial.card.vf(self.vf)?);
+        let (trial, vf) = (self.trial, self.card.vf(self.vf)?);
         match trial.within(trial.options.settle(), || Ok(!vf.netdevs()?.is_empty()))? {
             true => Ok(()),
             false => Err(Stop::Fail("the VF did not come back from a destroyed namespace".into())),
@@ -198,16 +240,19 @@ impl<'t> Pod<'t> {
     /// Its VF, whatever the state of the link.
     pub(crate) fn port(&self) -> Step<Interface> {
         let netns = self.netns.clone().context("the pod has no namespace")?;
-        Interface::open(&format!("vf{}", self.vf), netns, IFNAME).map_err(Stop::blame)
+        let label = format!("{}vf{}", if self.is_second_leg() { "second-" } else { "" }, self.vf);
+        Interface::open(&label, netns, self.attachment.ifname).map_err(Stop::blame)
     }
 
     /// Waits for carrier.
     pub(crate) fn occupy(self) -> Step<Tenant<'t>> {
         let (trial, port) = (self.trial, self.port()?);
-        if !trial.within(TIMEOUT, || Ok(trial.card.link()?.carrier))? {
+        let settle = trial.options.settle();
+        // With a cable the link is due, though it may be slow to return after a check took it down.
+        let patience = if trial.rig.peer.is_some() { settle } else { TIMEOUT };
+        if !trial.within(patience, || Ok(self.card.link()?.carrier))? {
             return Err(Stop::Skip("needs a link: the PF has no carrier".into()));
         }
-        let settle = trial.options.settle();
         if !trial.within(settle, || Ok(port.link().map(|link| link.carrier && link.running)?))? {
             return Err(Stop::Fail(format!("VF {} has no carrier {settle:?} after ADD", self.vf)));
         }
@@ -235,7 +280,9 @@ impl Drop for Pod<'_> {
         if self.owes_del {
             let _ = self.call(Verb::Del, CALL_DEADLINE);
         }
-        let _ = Netns::unpin(&self.attachment.netns);
+        if !self.is_second_leg() {
+            let _ = Netns::unpin(&self.attachment.netns);
+        }
     }
 }
 

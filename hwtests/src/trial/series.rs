@@ -1,6 +1,7 @@
 //! Numbered frames, and what became of them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -66,11 +67,22 @@ impl Series {
         (self.is_whole() && odd.is_none(), observed)
     }
 
+    pub(crate) fn has_sent(&self, packet: &Packet) -> bool {
+        packet.mark().is_some_and(|mark| mark.series == self.id)
+    }
+
+    /// The longest time in which nothing arrived, unless that lasted to the end.
+    pub(crate) fn longest_gap(&self) -> Option<Duration> {
+        self.arrived.get(&self.count)?;
+        let times = || self.arrived.values().map(|packet| packet.time);
+        times().zip(times().skip(1)).map(|(earlier, later)| later.saturating_sub(earlier)).max()
+    }
+
     pub(super) fn lost(&self) -> u64 {
         u64::from(self.count).saturating_sub(self.arrived.len() as u64)
     }
 
-    pub(super) fn tally(&self) -> String {
+    pub(crate) fn tally(&self) -> String {
         let tally = format!("{} of {} arrived", self.arrived.len(), self.count);
         match self.unsent {
             0 => tally,
@@ -82,13 +94,24 @@ impl Series {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::time::Duration;
 
     use ferrule_link::{LinkChange, Netlink, Netns};
 
     use super::*;
     use crate::wait::poll;
     use crate::wire::Interface;
+
+    #[test]
+    fn a_stream_that_never_resumes_has_no_gap() {
+        let mut series = Series { count: 9, ..Series::new(1) };
+        let mut arrive = |number, ms| {
+            let packet = Packet { time: Duration::from_millis(ms), ..Packet::now(Vec::new()) };
+            series.arrived.insert(number, packet);
+            series.longest_gap().map(|gap| gap.as_millis())
+        };
+        assert_eq!([arrive(1, 10), arrive(2, 20), arrive(8, 80)], [None; 3]);
+        assert_eq!(arrive(9, 90), Some(60));
+    }
 
     #[test]
     fn frames_that_never_left_are_no_evidence_of_a_filter() {

@@ -14,7 +14,7 @@ use super::series::Series;
 use super::state::Trial;
 use super::verdict::{Step, Stop};
 use crate::report::Stage;
-use crate::wire::{BROADCAST, Flow, Packet, Port, Tag};
+use crate::wire::{BROADCAST, Flow, Mark, Packet, Port, Tag};
 
 /// How long a frame that should arrive is waited for.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(3);
@@ -135,7 +135,15 @@ impl Trial<'_> {
     pub(crate) fn lossless(&self, claim: &str, flow: Flow, work: impl FnOnce() -> Step) -> Step {
         self.opens(&flow, TIMEOUT)?;
         let before = self.witness(&flow)?;
-        let (flow, interval) = (&flow, Duration::from_secs(1) / self.options.stream_rate);
+        let series = self.stream(&flow, work)?;
+        self.rule_out_rig(&flow, &before, &series)?;
+        self.expect(claim, series.is_whole(), format!("{} ({})", series.tally(), flow.route()));
+        Ok(())
+    }
+
+    /// Sends a steady stream for as long as `work` runs, which must leave its far end alone.
+    pub(crate) fn stream(&self, flow: &Flow, work: impl FnOnce() -> Step) -> Step<Series> {
+        let interval = Duration::from_secs(1) / self.options.stream_rate;
         let (streamed, worked) = thread::scope(|scope| {
             let (working, done) = mpsc::channel::<()>();
             let stream = scope.spawn(move || {
@@ -152,9 +160,30 @@ impl Trial<'_> {
             drop(working);
             (stream.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), worked)
         });
-        let series = worked.and(streamed)?;
+        worked.and(streamed)
+    }
+
+    /// What arrives of `count` frames that `send` builds around these marks, unless the rig lost any.
+    pub(crate) fn observe(
+        &self,
+        flow: &Flow,
+        count: u32,
+        send: impl FnOnce(&[Mark]) -> Step,
+    ) -> Step<Series> {
+        let limit = if self.opens(flow, TIMEOUT)? { TIMEOUT } else { LINGER };
+        let (mut series, before) = (self.series(), self.witness(flow)?);
+        send(&(0..count).map(|_| series.next_mark()).collect::<Vec<_>>())?;
+        self.gather(flow.to, &mut [&mut series], limit)?;
         self.rule_out_rig(flow, &before, &series)?;
-        self.expect(claim, series.is_whole(), format!("{} ({})", series.tally(), flow.route()));
+        Ok(series)
+    }
+
+    /// Sends one such frame.
+    pub(crate) fn send_built(&self, from: &Port, frame: Vec<u8>) -> Step {
+        if !from.send(&frame)? {
+            return Err(anyhow!("{} could not send a test frame", from.label).into());
+        }
+        self.capture(from, &Packet::now(frame));
         Ok(())
     }
 

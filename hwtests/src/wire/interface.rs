@@ -3,11 +3,12 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ferrule_cni::Mac;
 use ferrule_link::{Link, LinkChange, Netlink, Netns};
 
 use super::errors::Counters;
+use super::ip::Unfinished;
 use super::local::Local;
 use super::port::{End, Port};
 use super::socket::PacketSocket;
@@ -76,5 +77,26 @@ impl Interface {
 
     pub(crate) fn join(&self, group: Mac) -> Result<()> {
         Ok(self.local.socket.join(group)?)
+    }
+
+    /// Sends packets that the card is to finish.
+    pub(crate) fn send_unfinished(&self, packets: &[Unfinished]) -> Result<()> {
+        let socket = self.netns().run(|| PacketSocket::open(self.index()))??;
+        socket.take_unfinished()?;
+        for Unfinished(packet) in packets {
+            ensure!(socket.send(packet)?, "{} could not send a test packet", self.label);
+        }
+        Ok(())
+    }
+
+    /// The same link `count` times over. All that comes in on one receive queue goes to one of them.
+    pub(crate) fn queues(&self, count: u32) -> Result<Vec<Self>> {
+        let name = self.link()?.name;
+        let listen = |_| {
+            let listener = self.neighbour(&name)?;
+            listener.local.socket.share_by_queue()?;
+            Ok(listener)
+        };
+        (0..count).map(listen).collect()
     }
 }

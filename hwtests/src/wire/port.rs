@@ -29,6 +29,8 @@ pub(super) enum End {
 impl Port {
     /// The label of the far end of the cable.
     pub(crate) const PEER: &str = "peer";
+    /// That of the cluster network's bridge.
+    pub(crate) const NODE: &str = "node";
 
     /// The peer that another server's hwtests serves.
     pub(crate) fn remote(remote: Arc<Remote>, mac: Mac) -> Self {
@@ -162,7 +164,11 @@ impl Flow<'_> {
     /// Its ends and its path. Two VFs meet inside the card, which shows nothing about the wire.
     pub(crate) fn route(&self) -> String {
         let (from, to) = (&self.from.label, &self.to.label);
-        let on_wire = self.peer().is_some();
-        format!("{from} → {to}, {}", if on_wire { "wire" } else { "internal switch" })
+        let path = match self.peer() {
+            Some(_) => "wire",
+            None if from == Port::NODE || to == Port::NODE => "cluster network",
+            None => "internal switch",
+        };
+        format!("{from} → {to}, {path}")
     }
 }

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::channel::Channel;
 use super::frame::Packet;
+use super::server::Server;
 
 /// The version of these messages.
 pub(crate) const PROTOCOL: u32 = 1;
@@ -51,8 +52,8 @@ pub(crate) enum Request {
     Bind(IpAddr),
     Post(IpAddr, SocketAddr, Vec<Vec<u8>>),
     Collect(IpAddr),
-    /// Starts iperf3's server, or ends it.
-    Iperf3(bool),
+    /// Starts a server, or with none ends the last.
+    Serve(Option<Server>),
     /// Answered when the port has been put back.
     Finish,
 }

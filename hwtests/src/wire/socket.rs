@@ -156,6 +156,16 @@ impl PacketSocket {
         self.set(SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)
     }
 
+    /// Has each frame that it sends begin with a `virtio_net_hdr`.
+    pub(super) fn take_unfinished(&self) -> io::Result<()> {
+        self.set(SOL_PACKET, libc::PACKET_VNET_HDR, &1)
+    }
+
+    /// Joins the namespace's sockets that share the frames out by receive queue.
+    pub(super) fn share_by_queue(&self) -> io::Result<()> {
+        self.set(SOL_PACKET, libc::PACKET_FANOUT, &(libc::PACKET_FANOUT_QM << 16))
+    }
+
     fn set<T>(&self, level: c_int, option: c_int, value: &T) -> io::Result<()> {
         let (fd, length) = (self.fd.as_raw_fd(), length_of(value));
         // SAFETY: the pointer and length describe `value`, which the kernel only reads.

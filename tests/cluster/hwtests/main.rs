@@ -1,11 +1,13 @@
 //! `hwtests` on the emulated card: its verdicts, that its checks can fail, and that it does no harm.
 
+mod dpdk_pod;
 mod handover;
 mod peers;
 mod remote;
 mod rig;
 mod safety;
 mod slow;
+mod stack;
 mod stand_ins;
 mod tools;
 mod verdicts;
@@ -55,6 +57,13 @@ impl Run {
         let broken = evidence.filter(|finding| finding["outcome"] == "broken");
         broken.map(|finding| text(finding, "claim") + ": " + &text(finding, "observed")).collect()
     }
+}
+
+/// A folder of our programs in which `sriov` is this script. It can call the true one as `$real`.
+fn plugin(node: &Node, script: &str) -> &'static str {
+    node.write("/tmp/faulty/sriov", &format!("#!/bin/sh\nreal={OURS}/sriov\n{script}\n"));
+    node.sh(&format!("chmod +x /tmp/faulty/sriov; ln -sf {OURS}/multus /tmp/faulty"));
+    "/tmp/faulty"
 }
 
 /// The committed verdict of each check.

@@ -18,7 +18,8 @@ mod slow {
         let lab = Lab::cluster(2);
         let [far, near] = lab.nodes() else { panic!("the lab has two nodes") };
         let before = state(far);
-        let flags = "--quick --only preflight,traffic,filtering,tagging,bystander,link";
+        let flags =
+            "--quick --only preflight,traffic,filtering,tagging,bystander,link,offloads,full-stack";
         let flags = format!("{} {flags}", peer_flag(near, far, "eth1"));
         far.sh("date --set '+1 day'");
         let run = std::panic::catch_unwind(|| Run::new(near, OURS, &flags));
@@ -34,6 +35,19 @@ mod slow {
             near.sh(&format!("tcpdump -ttnqr {OUT}/pcap/vlan.peer.pcap | grep -o '^[0-9]\\+'"));
         let times: Vec<u64> = times.lines().map(|time| time.parse().unwrap()).collect();
         assert!(times.len() >= 20 && times[times.len() - 1] - times[0] < 60, "{times:?}");
+    }
+
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn a_peer_in_another_node_serves_the_checks_that_drive_tools() {
+        let lab = Lab::cluster(2);
+        let [far, near] = lab.nodes() else { panic!("the lab has two nodes") };
+        lab.lend_nic_tools();
+        near.sh("modprobe vfio-pci; modprobe bonding max_bonds=0");
+        let flags = "--quick --disruptive --bond-pf pf1 --only throughput,vfio-dpdk,bond";
+        let run = Run::new(near, OURS, &format!("{} {flags}", peer_flag(near, far, "eth1")));
+        assert_eq!(run.verdicts().into_values().collect::<Vec<_>>(), ["pass"; 3]);
+        assert!(!far.run("pidof iperf3").ok());
     }
 
     #[test]

@@ -3,7 +3,7 @@
 mod slow {
     use ferrule_lab::Lab;
 
-    use crate::{OURS, Run};
+    use crate::{OURS, Run, plugin};
 
     #[test]
     #[ignore = "needs the lab: make test-slow"]
@@ -31,9 +31,8 @@ mod slow {
         let shrink = "[ $(cat /sys/class/net/pf0/mtu) = 1500 ] || for netns in /proc/$PPID/fd/*; do
                           nsenter --net=$netns ip link set pf1 mtu 1500 2>/dev/null
                       done";
-        node.write("/tmp/spoiler/sriov", &format!("#!/bin/sh\n{shrink}\nexec {OURS}/sriov\n"));
-        node.sh("chmod +x /tmp/spoiler/sriov");
-        let run = Run::new(node, "/tmp/spoiler", "--peer pf1 --quick --disruptive --only mtu");
+        let spoiler = plugin(node, &format!("{shrink}\nexec $real"));
+        let run = Run::new(node, spoiler, "--peer pf1 --quick --disruptive --only mtu");
         let reason = run.check("mtu")["reason"].to_string();
         assert!(reason.contains("the peer counted the loss of 10 frames"), "{reason}");
         assert_eq!(run.verdicts()["mtu"], "error");

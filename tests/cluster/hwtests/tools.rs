@@ -1,48 +1,77 @@
-//! The checks that drive iperf3 and testpmd. The nodes have neither, so `HWTESTS_TOOLS` names a tar
-//! archive of Debian 13's `usr/bin/iperf3`, `usr/bin/dpdk-testpmd` and their libraries.
-
-use ferrule_lab::{Lab, Node};
-
-/// Puts the tools on a node for one test, and says whether there are any.
-pub(crate) fn lend(lab: &Lab, node: &Node) -> bool {
-    let Some(archive) = std::env::var_os("HWTESTS_TOOLS") else {
-        println!("HWTESTS_TOOLS is not set, so only the lack of the tools is tested");
-        return false;
-    };
-    // The links dangle once the lab has emptied /tmp.
-    node.sh(&format!(
-        "tar -C / --skip-old-files -xf {}
-         mv /usr/bin/{{iperf3,dpdk-testpmd}} /tmp; ln -sf /tmp/{{iperf3,dpdk-testpmd}} /usr/local/sbin",
-        lab.send(archive.as_ref())
-    ));
-    true
-}
+//! The checks that drive iperf3, testpmd and rping.
 
 mod slow {
-    use super::*;
-    use crate::{OURS, Run};
+    use ferrule_lab::Lab;
+
+    use crate::{OURS, Run, plugin};
 
     #[test]
     #[ignore = "needs the lab: make test-slow"]
-    fn throughput_and_vfio_dpdk_pass_or_name_the_missing_package() {
+    fn throughput_is_measured_and_plotted_at_each_size() {
+        let lab = Lab::vm();
+        lab.lend_nic_tools();
+        let run = Run::new(lab.node(), OURS, "--peer eth1 --quick --only throughput");
+        assert_eq!(run.verdicts()["throughput"], "pass");
+        assert_eq!(run.check("throughput")["throughput"].as_array().unwrap().len(), 14);
+        lab.node().sh(&format!("grep 'Throughput by frame size' {}/report.html", crate::OUT));
+    }
+
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn testpmd_keeps_to_its_vlan_unless_the_plugin_skips_that() {
         let lab = Lab::vm();
         let node = lab.node();
+        lab.lend_nic_tools();
         node.sh("modprobe vfio-pci");
-        let has_tools = lend(&lab, node);
-        let run = Run::new(node, OURS, "--peer eth1 --quick --only throughput,vfio-dpdk");
-        if !has_tools {
-            for (id, package) in [("throughput", "package iperf3"), ("vfio-dpdk", "package dpdk")] {
-                assert!(run.check(id)["reason"].to_string().contains(package), "{id}");
-            }
-            return;
-        }
-        assert_eq!(run.verdicts(), [("throughput", "pass"), ("vfio-dpdk", "pass")].into());
-        assert_eq!(run.check("throughput")["throughput"].as_array().unwrap().len(), 14);
+        let flags = "--peer eth1 --quick --only vfio-dpdk";
+        assert_eq!(Run::new(node, OURS, flags).verdicts()["vfio-dpdk"], "pass");
 
-        node.write("/tmp/faulty/sriov", &format!("#!/bin/sh\njq 'del(.vlan)' | {OURS}/sriov\n"));
-        node.sh("chmod +x /tmp/faulty/sriov");
-        let flags = "--peer eth1 --quick --settle-ms 10000 --only vfio-dpdk";
-        let broken = Run::new(node, "/tmp/faulty", flags).broken("vfio-dpdk");
+        let faulty = plugin(node, "jq 'del(.vlan)' | $real");
+        let broken = Run::new(node, faulty, flags).broken("vfio-dpdk");
         assert!(broken.iter().any(|text| text.contains("testpmd answers")), "{broken:#?}");
+    }
+
+    /// Gives each pod, and the peer, a soft RoCE device on its interface.
+    const SOFT_ROCE: &str = r#"
+        pod() { nsenter --net=$CNI_NETNS "$@"; }
+        name=rxe${CNI_CONTAINERID#*-}
+        [ $CNI_COMMAND = ADD ] || { pod rdma link delete $name; exec $real; }
+        $real && pod rdma link add $name type rxe netdev net1 || exit
+        for netns in $(find /proc/$PPID/fd -lname 'net:*'); do
+            nsenter --net=$netns rdma link add rxepeer type rxe netdev eth1 2>/dev/null
+        done
+        [ ! -e /tmp/lie ] || pod tc -batch /tmp/lie"#;
+
+    #[test]
+    #[ignore = "needs the lab: make test-slow"]
+    fn rdma_passes_on_soft_roce_unless_its_frames_are_dropped() {
+        let lab = Lab::vm();
+        let node = lab.node();
+        lab.lend_nic_tools();
+        node.sh("modprobe --all rdma_rxe rdma_ucm");
+        let stand_in = plugin(node, SOFT_ROCE);
+        let flags = "--peer eth1 --quick --settle-ms 10000 --only rdma";
+        if node.sh("uname -r").starts_with(['5', '6']) {
+            println!(
+                "skipped the honest stand-in: this soft RoCE is confined to the host's namespace; set LAB_SETUP=containerd-2"
+            );
+        } else {
+            let honest = Run::new(node, stand_in, flags);
+            assert_eq!(honest.verdicts()["rdma"], "pass");
+            assert_eq!(
+                honest.check("rdma")["evidence"].to_string().matches("10 of 10 rounds").count(),
+                2
+            );
+        }
+        node.write(
+            "/tmp/lie",
+            "qdisc add dev net1 clsact
+             filter add dev net1 egress protocol ip flower ip_proto udp dst_port 4791 action drop\n",
+        );
+        let broken = Run::new(node, stand_in, flags).broken("rdma");
+        assert!(
+            broken.len() == 2 && broken.iter().all(|it| it.contains("0 of 10 rounds")),
+            "{broken:#?}"
+        );
     }
 }

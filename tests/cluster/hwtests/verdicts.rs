@@ -27,12 +27,15 @@ fn the_emulated_card_gets_the_expected_verdicts() {
         assert!(run.broken(id).iter().all(|text| text.starts_with(claim)), "{:?}", run.broken(id));
     }
 
+    assert_eq!(run.check("throughput")["reason"], "needs iperf3, from the package iperf3");
+
     let tagged = format!("tcpdump -enr {OUT}/pcap/vlan.peer.pcap | grep -c 'vlan 100, p 0'");
     assert!(node.sh(&tagged).parse::<u32>().unwrap() >= 20, "tcpdump sees both series");
 }
 
 mod slow {
     use super::*;
+    use crate::plugin;
 
     #[test]
     #[ignore = "needs the lab: make test-slow"]
@@ -50,10 +53,8 @@ mod slow {
                 "DEL undoes ADD: VF 0 vlan is 100, was 0",
             ),
         ] {
-            node.write("/tmp/faulty/sriov", &format!("#!/bin/sh\nreal={OURS}/sriov\n{fault}\n"));
-            node.sh("chmod +x /tmp/faulty/sriov");
             let flags = format!("--peer eth1 --quick --only {guilty},{innocent}");
-            let run = Run::new(node, "/tmp/faulty", &flags);
+            let run = Run::new(node, plugin(node, fault), &flags);
             assert_eq!(run.verdicts(), [(guilty, "fail"), (innocent, "pass")].into());
             let broken = run.broken(guilty);
             assert!(broken.iter().any(|text| text.starts_with(evidence)), "{broken:#?}");
@@ -65,11 +66,9 @@ mod slow {
     fn only_a_run_that_proves_something_is_green() {
         let lab = Lab::vm();
         let node = lab.node();
-        let run = Run::new(node, OURS, "--quick --only vlan,vf-to-vf");
-        assert_eq!(
-            (run.status, run.verdicts()),
-            (0, [("vf-to-vf", "pass"), ("vlan", "skipped")].into())
-        );
+        let run = Run::new(node, OURS, "--quick --only vlan,vf-to-vf,kernel-log");
+        let verdicts = [("vf-to-vf", "pass"), ("vlan", "skipped"), ("kernel-log", "pass")];
+        assert_eq!((run.status, run.verdicts()), (0, verdicts.into()));
 
         let run = Run::new(node, OURS, "--quick --only vlan,kernel-log");
         assert_eq!((run.status, &run.check("vlan")["reason"]), (1, &json!("needs --peer")));
