@@ -78,10 +78,9 @@ elif [ -n "$(value vlanProto)" ]; then
     honest || protocol=802.1q
     ip link add link card "${net1[@]}" type vlan protocol $protocol id "$(value vlan)"
 elif [ -n "$(value ipam)" ]; then
-    # Unlike a veth, a macvlan has a multicast filter. In this mode it lets all groups in.
-    mode=private
-    honest || mode=passthru
-    ip link add link card "${net1[@]}" type macvlan mode $mode
+    # Unlike a veth, a macvlan has a multicast filter.
+    ip link add link card "${net1[@]}" type macvlan mode private
+    honest || pod ip link set net1 allmulticast on
     jq -r '.ips[] | "address add \(.address) dev net1 nodad"' <<<"$result" | pod ip -batch -
 else
     plug_in
