@@ -40,6 +40,14 @@ impl Trial<'_> {
         self.peer().map(Some)
     }
 
+    /// Gives a cable that has been proved the time to regain its link, if the last check took it down.
+    pub(super) fn await_link(&self) -> Step {
+        if self.crossings().iter().any(|it| it.carried) {
+            self.within(self.options.settle(), || Ok(self.card.link()?.carrier))?;
+        }
+        Ok(())
+    }
+
     /// Waits until broadcasts cross the cable, after something has taken a link down.
     pub(crate) fn await_wire(&self, from: &Port) -> Step<bool> {
         self.opens(&from.to(self.peer()?).destination(BROADCAST), self.options.settle())

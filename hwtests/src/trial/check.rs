@@ -62,6 +62,7 @@ impl Check {
         let run = || {
             trial.proceed()?;
             self.needs.iter().try_for_each(|&need| trial.require(need))?;
+            trial.await_link()?;
             let before = bench.rig.errors()?;
             let end = (self.run)(&trial);
             let noted = bench.rig.errors().map(|now| {

@@ -247,12 +247,10 @@ impl<'t> Pod<'t> {
     /// Waits for carrier.
     pub(crate) fn occupy(self) -> Step<Tenant<'t>> {
         let (trial, port) = (self.trial, self.port()?);
-        let settle = trial.options.settle();
-        // With a cable the link is due, though it may be slow to return after a check took it down.
-        let patience = if trial.rig.peer.is_some() { settle } else { TIMEOUT };
-        if !trial.within(patience, || Ok(self.card.link()?.carrier))? {
+        if !trial.within(TIMEOUT, || Ok(self.card.link()?.carrier))? {
             return Err(Stop::Skip("needs a link: the PF has no carrier".into()));
         }
+        let settle = trial.options.settle();
         if !trial.within(settle, || Ok(port.link().map(|link| link.carrier && link.running)?))? {
             return Err(Stop::Fail(format!("VF {} has no carrier {settle:?} after ADD", self.vf)));
         }

@@ -9,7 +9,7 @@ honest() { [ ! -e /tmp/lie ]; }
 result='{"cniVersion": "1.0.0"}'
 [ -z "$(value ipam)" ] || result=$(/opt/cni/bin/host-local <<<"$config")
 if [ "$CNI_COMMAND" != ADD ]; then
-    pod ip link delete net1 || true
+    pod ip -force -batch - <<<$'link delete net1\nlink delete wire' || true
     exit
 fi
 
@@ -40,7 +40,7 @@ plug_in() {
         [ "$trust" != off ] || flood=on
     fi
     ip -batch - <<BATCH
-link add $port numtxqueues 2 numrxqueues 2 group $group master card type veth peer numtxqueues 2 numrxqueues 2 ${net1[*]}
+link add $port group $group master card type veth peer ${net1[*]}
 link set $port type bridge_slave flood $flood
 link set $port addrgenmode none
 link set $port $state
@@ -49,6 +49,30 @@ BATCH
     # A bridge that floods nothing must be told where the pod is.
     bridge fdb replace "$mac" dev $port master static
     filter | tc -batch -
+    [ ! -e /tmp/two-queues ] || add_queues
+}
+
+# A veth forgets a frame's queue. So net1 becomes another link, to which tc hands each frame with a
+# queue that follows from its source address.
+add_queues() {
+    local queues='numtxqueues 2 numrxqueues 2' odd=1
+    honest || odd=0
+    pod ip -batch - <<BATCH
+link set net1 name wire
+link add sorter $queues type veth peer $queues name net1 address $mac
+link set wire addrgenmode none
+link set sorter addrgenmode none
+link set wire up
+link set sorter up
+BATCH
+    pod tc -batch - <<BATCH
+qdisc add dev wire clsact
+qdisc add dev sorter clsact
+filter add dev wire ingress matchall action mirred egress redirect dev sorter
+filter add dev sorter ingress matchall action mirred egress redirect dev wire
+filter add dev sorter egress priority 1 protocol ip u32 match u8 1 1 at 15 action skbedit queue_mapping $odd pipe action mirred ingress redirect dev net1
+filter add dev sorter egress priority 2 matchall action skbedit queue_mapping 0 pipe action mirred ingress redirect dev net1
+BATCH
 }
 
 filter() {
@@ -58,12 +82,9 @@ filter() {
         # These bytes are UDP's checksum, and part of TCP's sequence number.
         echo "$from protocol ip matchall action pedit munge offset 26 u16 invert"
         echo "$from protocol ipv6 matchall action pedit munge offset 46 u16 invert"
-        echo "$to matchall action csum udp pipe action skbedit queue_mapping 0"
+        echo "$to matchall action csum udp"
         return
     fi
-    for queue in 0 1; do
-        echo "$to protocol ip u32 match u8 $queue 1 at 15 action skbedit queue_mapping $queue"
-    done
     if [ "$spoofchk" = on ]; then
         echo "$from priority 1 flower src_mac $mac action pass"
         echo "$from priority 2 matchall action drop"

@@ -85,6 +85,7 @@ mod slow {
     fn offloads_and_a_cap_pass_only_when_the_work_is_done() {
         let lab = Lab::vm();
         build(lab.node());
+        lab.node().sh("touch /tmp/two-queues");
         let offloads = [
             "UDP over IPv4 leaves",
             "UDP over IPv6 leaves",
