@@ -11,10 +11,11 @@ use crate::wire::{Flow, Port, Tag};
 
 const TAG: Tag = Tag::customer(VLAN);
 /// It needs no huge pages and leaves no files. Its two threads may share one processor.
-const ENVIRONMENT: &str = "--no-huge -m 256 --no-shconf --no-telemetry";
-/// With a period for its statistics, it does not wait for a key.
+/// It maps each page by itself, and vfio allows 65,535 mappings, so it cannot have 256 MiB.
+const ENVIRONMENT: &str = "--no-huge -m 128 --no-shconf --no-telemetry";
+/// With a period for its statistics, it does not wait for a key, and it flushes its output.
 const FORWARDING: &str =
-    "--total-num-mbufs 8192 --forward-mode mac --enable-hw-vlan-strip --stats-period 3600";
+    "--total-num-mbufs 8192 --forward-mode mac --enable-hw-vlan-strip --stats-period 1";
 
 pub(super) fn vfio_dpdk(t: &Trial) -> Step {
     if t.card.vf(0)?.driver()?.is_some_and(|driver| driver.starts_with("mlx")) {
@@ -67,7 +68,9 @@ fn start(t: &Trial, peer: &Port, knock: &Flow) -> Step<Process> {
         // Silence is the card's fault only if testpmd has taken the VF and is forwarding.
         let said = contents(&log)?;
         if testpmd.0.try_wait()?.is_some() || !said.contains("forwarding - ports=1") {
-            return Err(anyhow!("testpmd did not start on the VF: {}", last_words(&said)).into());
+            // It carries on with no port, so the cause is not at the end.
+            let cause = last_words(said.lines().find(|it| it.contains("Cannot")).unwrap_or(&said));
+            return Err(anyhow!("testpmd did not start on the VF: {cause}").into());
         }
     }
     Ok(testpmd)

@@ -222,6 +222,13 @@ fn a_waived_failure_stays_visible_and_a_needless_waiver_is_named() {
 }
 
 #[test]
+fn a_waivers_text_matches_in_any_case_and_with_pasted_spaces() {
+    let mut report = waived();
+    report.waivers[0].only = Some("Forged\u{a0}source".into());
+    assert!(report.is_green());
+}
+
+#[test]
 fn a_waiver_covers_no_new_fault_and_no_error() {
     let with = |outcome, claim: &str| {
         let (mut report, claim) = (waived(), claim.into());

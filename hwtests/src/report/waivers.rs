@@ -35,7 +35,9 @@ impl Report {
 
 impl Waiver {
     fn covers(&self, fault: &str) -> bool {
-        self.only.as_ref().is_none_or(|text| fault.to_lowercase().contains(&text.to_lowercase()))
+        // Text that was pasted from a page or a mail may have other spaces.
+        let plain = |text: &str| text.to_lowercase().replace(char::is_whitespace, " ");
+        self.only.as_ref().is_none_or(|text| plain(fault).contains(&plain(text)))
     }
 
     fn is_needed_by(&self, check: &CheckResult) -> bool {

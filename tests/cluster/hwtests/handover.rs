@@ -11,6 +11,10 @@ mod slow {
         let lab = Lab::vm();
         let node = lab.node();
         node.write("/tmp/waivers", "spoofchk [dropped when on]: QEMU has no such filter.\n");
+        // The emulated card has no serial number, so sysfs is made to show a capability with one.
+        node.discard_after_test();
+        node.sh(r"{ head -c 256 /dev/zero; printf '\3\0\1\0ABCDEFGH'; } >/tmp/config
+                  mount --bind /tmp/config /sys/class/net/pf0/device/config");
         let note = format!("--note 'Slot 1 of {}.'", node.name());
         let flags = "--peer eth1 --quick --only announce,spoofchk --waivers /tmp/waivers --redact";
         let run = Run::new(node, OURS, &format!("{flags} {note}"));
@@ -22,7 +26,7 @@ mod slow {
         assert!(frames.contains("[icmp6 sum ok] ICMP6, neighbor advertisement"), "{frames}");
         let bytes = node.sh(&format!("cat {OUT}/pcap/* | od -An -v -tx1 | tr -d '\\n' | tr ' ' :"));
         let text = node.sh(&format!("cat {OUT}/*.*"));
-        let secrets = node.sh("cat /sys/class/net/{eth1,pf0*}/address /proc/cmdline; hostname");
+        let secrets = node.sh("cat /sys/class/net/{eth1,pf0*}/address /proc/cmdline; hostname; echo 48-47-46-45");
         for secret in secrets.lines() {
             assert!(!text.contains(secret) && !bytes.contains(secret), "{secret}");
         }
