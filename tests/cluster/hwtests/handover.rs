@@ -26,7 +26,8 @@ mod slow {
         assert!(frames.contains("[icmp6 sum ok] ICMP6, neighbor advertisement"), "{frames}");
         let bytes = node.sh(&format!("cat {OUT}/pcap/* | od -An -v -tx1 | tr -d '\\n' | tr ' ' :"));
         let text = node.sh(&format!("cat {OUT}/*.*"));
-        let secrets = node.sh("cat /sys/class/net/{eth1,pf0*}/address /proc/cmdline; hostname; echo 48-47-46-45");
+        let secrets = node
+            .sh("cat /sys/class/net/{eth1,pf0*}/address /proc/cmdline; hostname; echo 48-47-46-45");
         for secret in secrets.lines() {
             assert!(!text.contains(secret) && !bytes.contains(secret), "{secret}");
         }

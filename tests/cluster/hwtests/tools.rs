@@ -47,22 +47,19 @@ mod slow {
     fn rdma_passes_on_soft_roce_unless_its_frames_are_dropped() {
         let lab = Lab::vm();
         let node = lab.node();
+        if node.sh("uname -r").starts_with(['5', '6']) {
+            println!("skipped: this kernel's soft RoCE fails in a pod; set LAB_SETUP=containerd-2");
+            return;
+        }
         lab.lend_nic_tools();
         node.sh("modprobe --all rdma_rxe rdma_ucm");
         let stand_in = plugin(node, SOFT_ROCE);
         let flags = "--peer eth1 --quick --settle-ms 10000 --only rdma";
-        if node.sh("uname -r").starts_with(['5', '6']) {
-            println!(
-                "skipped the honest stand-in: this soft RoCE is confined to the host's namespace; set LAB_SETUP=containerd-2"
-            );
-        } else {
-            let honest = Run::new(node, stand_in, flags);
-            assert_eq!(honest.verdicts()["rdma"], "pass");
-            assert_eq!(
-                honest.check("rdma")["evidence"].to_string().matches("10 of 10 rounds").count(),
-                2
-            );
-        }
+        let honest = Run::new(node, stand_in, flags);
+        let check = honest.check("rdma");
+        assert_eq!(check["verdict"], "pass", "{check}");
+        assert_eq!(check["evidence"].to_string().matches("10 of 10 rounds").count(), 2, "{check}");
+
         node.write(
             "/tmp/lie",
             "qdisc add dev net1 clsact

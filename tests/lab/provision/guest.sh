@@ -84,7 +84,7 @@ echo "Preparing the kernel's modules"
 kernel=$(basename "$root"/usr/lib/modules/*)
 (
     cd "$root/usr/lib/modules/$kernel/kernel" || exit
-    find . -type f -regextype posix-extended ! -regex '\./(crypto|lib|net|virt|fs/(9p|ext4|jbd2|fscache|netfs|overlayfs)|drivers/(dca|infiniband/(core|sw)|i2c/algos|iommu|net/(bonding|ethernet/intel/igb(vf)?|ipvlan|vxlan)|pps|ptp|uio|vdpa|vfio|vhost|virtio))/.*|\./(fs|drivers/net)/[^/]*|.*/virtio[-_](blk|rng).*' -delete
+    find . -type f -regextype posix-extended ! -regex '\./(crypto|lib|net|virt|fs/(9p|configfs|ext4|jbd2|fscache|netfs|overlayfs)|drivers/(dca|infiniband/(core|sw)|i2c/algos|iommu|net/(bonding|ethernet/intel/igb(vf)?|ipvlan|vxlan)|pps|ptp|uio|vdpa|vfio|vhost|virtio))/.*|\./(fs|drivers/net)/[^/]*|.*/virtio[-_](blk|rng).*' -delete
     rm -rf net/{atm,batman-adv,bluetooth,can,ceph,mac80211,nfc,rds,sctp,sunrpc,tipc,wireless}
     # Unpacked here, they load several times faster.
     find . -name '*.xz' -print0 | xargs -0 -r unxz
