@@ -1,5 +1,6 @@
 //! A stand-in for Kubernetes' API server, with one pod and one network for multus to read.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -12,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
+use prost::Message;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -83,7 +85,7 @@ impl Objects {
         let (head, body) = request.into_parts();
         let body =
             Limited::new(body, MAX_BODY).collect().await.map_err(anyhow::Error::from_boxed)?;
-        let sent: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
+        let body = body.to_bytes();
         let path: Vec<_> = head.uri.path().rsplit('/').collect();
         let (code, object) = match (head.method, &path[..]) {
             (Method::GET, [POD, "pods", ..]) => (200, self.pod().clone()),
@@ -92,11 +94,10 @@ impl Objects {
             }
             (Method::PUT | Method::PATCH, ["status", POD, "pods", ..]) => {
                 let mut pod = self.pod();
-                pod["metadata"]["annotations"][STATUS] =
-                    sent["metadata"]["annotations"][STATUS].clone();
+                pod["metadata"]["annotations"][STATUS] = status_in(&body).into();
                 (200, pod.clone())
             }
-            (Method::POST, ["events", ..]) => (201, sent),
+            (Method::POST, ["events", ..]) => (201, json!({"apiVersion": "v1", "kind": "Event"})),
             _ => (
                 404,
                 json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}),
@@ -115,5 +116,55 @@ async fn accept(listener: tokio::net::TcpListener, objects: Arc<Objects>) {
             // multus reports a failed request itself.
             let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
         });
+    }
+}
+
+/// The annotation in a pod as a client sends it: in JSON, or as Go's multus does in protobuf.
+fn status_in(body: &[u8]) -> Option<String> {
+    let Some(envelope) = body.strip_prefix(b"k8s\0") else {
+        let pod: Value = serde_json::from_slice(body).ok()?;
+        return pod["metadata"]["annotations"][STATUS].as_str().map(Into::into);
+    };
+    Envelope::decode(envelope).ok()?.pod?.metadata?.annotations.remove(STATUS)
+}
+
+/// Kubernetes' `runtime.Unknown`. Like the two below, it has only the field that is read.
+#[derive(Message)]
+struct Envelope {
+    #[prost(message, optional, tag = "2")]
+    pod: Option<Pod>,
+}
+
+#[derive(Message)]
+struct Pod {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<Metadata>,
+}
+
+#[derive(Message)]
+struct Metadata {
+    #[prost(btree_map = "string, string", tag = "12")]
+    annotations: BTreeMap<String, String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn a_status_is_read_from_either_encoding_and_never_from_a_part(status: String, cut in 1..40_usize) {
+            let annotations = BTreeMap::from([(STATUS.to_owned(), status.clone())]);
+            let json = json!({"metadata": {"annotations": annotations}}).to_string().into_bytes();
+            let pod = Some(Pod { metadata: Some(Metadata { annotations }) });
+            for body in [json, [&b"k8s\0"[..], &Envelope { pod }.encode_to_vec()].concat()] {
+                prop_assert_eq!(status_in(&body), Some(status.clone()));
+                prop_assert_eq!(status_in(&body[..body.len() - cut]), None);
+            }
+        }
     }
 }

@@ -19,4 +19,4 @@ pub(crate) use errors::{Counters, Errors};
 pub(crate) use frame::{BROADCAST, Mark, Packet, Tag, is_own_mac, own_mac};
 pub(crate) use interface::Interface;
 pub(crate) use port::{Flow, Port};
-pub(crate) use server::Server;
+pub(crate) use remote::Server;

@@ -15,7 +15,6 @@ use serde_json::Value;
 
 use super::channel::Channel;
 use super::frame::Packet;
-use super::server::Server;
 
 /// The version of these messages.
 pub(crate) const PROTOCOL: u32 = 1;
@@ -35,6 +34,13 @@ pub(crate) struct Greeting {
     pub host: String,
     pub description: String,
     pub mac: Mac,
+}
+
+/// A program that a port can be asked to run.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Server {
+    Iperf3,
+    Rping,
 }
 
 /// Most are the methods of a port.

@@ -4,16 +4,10 @@ use std::net::IpAddr;
 use std::process::Stdio;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::interface::Interface;
+use super::remote::Server;
 use crate::process::{Process, Tool, command};
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Server {
-    Iperf3,
-    Rping,
-}
 
 impl Server {
     /// What this machine or the port lacks for it.

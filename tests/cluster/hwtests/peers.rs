@@ -24,3 +24,13 @@ fn gos_plugin_passes_traffic_and_fails_roll_back_and_clean_up() {
         assert!(broken.iter().any(|text| text.contains(fault)), "{id}: {broken:#?}");
     }
 }
+
+#[test]
+#[ignore = "needs the Go programs: make test-peers"]
+fn gos_multus_and_plugin_pass_the_full_stack() {
+    let lab = Lab::vm();
+    let [sriov, multus] = ["sriov", "multus"].map(|name| lab.send(&peers().join(name)));
+    lab.node().sh(&format!("mkdir /tmp/go; cp {sriov} {multus} /tmp/go"));
+    let run = Run::new(lab.node(), "/tmp/go", "--peer eth1 --quick --only full-stack");
+    assert_eq!(run.verdicts()["full-stack"], "pass", "{}", run.check("full-stack"));
+}
