@@ -35,7 +35,10 @@ mod slow {
         control.sh("kubectl exec dpdk -- sh -c 'exec dpdk-testpmd --in-memory --no-telemetry --lcores 0@0,1@0 \
                         -a $PCIDEVICE_INTEL_COM_DPDK -- --total-num-mbufs 4096 --forward-mode icmpecho \
                         --enable-hw-vlan-strip --stats-period 1' >/run/work/testpmd.log 2>&1 </dev/null &");
-        println!("{}", control.until("cat /run/work/testpmd.log; grep 'RX-packets' /run/work/testpmd.log"));
+        println!(
+            "{}",
+            control.until("cat /run/work/testpmd.log; grep 'RX-packets' /run/work/testpmd.log")
+        );
         node.sh(
             "ip link add link eth1 name tagged up type vlan id 200
                  ip address add 198.51.100.1/24 dev tagged; ip address add 203.0.113.1/24 dev eth1",
