@@ -6,11 +6,18 @@
 
 mod checks;
 mod cli;
+mod folder;
+mod handover;
+mod lines;
 mod options;
 mod plugin;
+mod process;
+mod redact;
 mod report;
 mod rig;
 mod run;
+#[cfg(test)]
+mod seeded;
 mod terminal;
 mod trial;
 mod wait;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ferrule_link::{LinkChange, VfLinkState, VfSetting, VfVlan, VlanProtocol};
 
-use super::fixtures::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio};
+use super::fixtures::{MAC, OTHER_MAC, OTHER_VLAN, VLAN, bind_vfio, fails_cleanly};
 use crate::plugin::{Config, Reply, describe};
 use crate::rig::Snapshot;
 use crate::trial::{Step, Stop, Trial};
@@ -38,14 +38,14 @@ pub(super) fn restore(t: &Trial) -> Step {
     let made = [
         ("MAC", port.change(change().mac(OTHER_MAC.0))),
         ("MTU", port.change(change().mtu(1400))),
-        ("altname", port.netlink.add_altname(port.index, "hwtests-pod-altname")),
+        ("altname", port.netlink().add_altname(port.index(), "hwtests-pod-altname")),
         ("name", port.change(change().up(false)).and_then(|()| port.change(change().name("mine")))),
     ];
     drop(port);
     let made: Vec<_> =
         made.into_iter().filter_map(|(what, done)| done.ok().map(|()| what)).collect();
     if made.is_empty() {
-        t.note("the workload's changes", "not tested: the driver refuses each");
+        t.left_out("the workload's changes", "the driver refuses each");
         return Ok(());
     }
     t.note("the workload changed", made.join(", "));
@@ -55,19 +55,6 @@ pub(super) fn restore(t: &Trial) -> Step {
 
 pub(super) fn rollback(t: &Trial) -> Step {
     let base = Config::new().vlan(VLAN).single_address();
-    let fails_cleanly = |cause: &str, config: &Config, leases| -> Step {
-        let mut pod = t.pod(0, config)?;
-        let before = Snapshot::take(t.card)?;
-        let error = pod.add()?.error();
-        t.expect(
-            format!("ADD fails on {cause}"),
-            error.is_some(),
-            error.as_deref().unwrap_or("it succeeded"),
-        );
-        t.unchanged(format!("nothing is left of the ADD with {cause}"), &before, leases)?;
-        pod.del(format!("DEL succeeds after {cause}"))
-    };
-
     let unlikely = [
         VfSetting::LinkState(VfLinkState::Disable),
         VfSetting::Rate { min: 100, max: 200 },
@@ -78,14 +65,14 @@ pub(super) fn rollback(t: &Trial) -> Step {
     match refused {
         Some(setting) => {
             t.note("the option that this driver refuses", describe(setting));
-            fails_cleanly("a refused option", &base.clone().mac(MAC).with(setting), 0)?;
+            fails_cleanly(t, "a refused option", &base.clone().mac(MAC).with(setting), 0)?;
             t.reset()?;
         }
-        None => t.note("a refused option", "not tested: the driver refuses none that was tried"),
+        None => t.left_out("a refused option", "the driver refuses none that was tried"),
     }
 
     let holder = t.attach(1, &base)?;
-    fails_cleanly("a full address range", &base, holder.addresses.len())
+    fails_cleanly(t, "a full address range", &base, holder.addresses.len())
 }
 
 pub(super) fn crash(t: &Trial) -> Step {
@@ -137,7 +124,7 @@ fn late_del(t: &Trial, config: &Config) -> Step {
     let owner = t.attach(0, &theirs)?;
     let mut late = || former.del("a former owner's DEL succeeds");
     if !t.card.link()?.carrier {
-        t.note("the new owner's stream", "not tested: the PF has no carrier");
+        t.left_out("the new owner's stream", "the PF has no carrier");
         late()?;
         return t.read_back(0, &theirs, " after a former owner's DEL");
     }
@@ -151,7 +138,7 @@ pub(super) fn vfio(t: &Trial) -> Step {
     bind_vfio(t, 0)?;
     let before = Snapshot::take(t.card)?;
     t.attach(0, &config)?.del("DEL succeeds")?;
-    t.note("enforcement", "not tested: that takes a user-space driver");
+    t.left_out("enforcement", "that is the part of vfio-dpdk");
     t.unchanged("DEL undoes ADD", &before, 0)
 }
 

@@ -27,6 +27,21 @@ pub(crate) struct Report {
     pub rig: Inventory,
     /// The counts and time limits that it ran with.
     pub options: BTreeMap<String, String>,
+    /// The checks that the vendor's list of features names, whether or not they ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<String>,
+    /// The checks that --only or --skip left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_selected: Vec<String>,
+    /// What the lab has to say about the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The failures that the lab knows of. A waived check keeps the verdict "fail".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<Waiver>,
+    /// Whether host names, serial numbers, real MACs and the kernel's command line were removed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
     /// The checks, in the order that they ran.
     pub checks: Vec<CheckResult>,
 }
@@ -40,6 +55,12 @@ pub(crate) struct Inventory {
     pub platform_basis: String,
     /// The card's name in the PCI ID database.
     pub card: String,
+    /// From the card's vital product data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_number: Option<String>,
+    /// From the same, or else its PCI Express device serial number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial_number: Option<String>,
     /// Vendor and device of the PF.
     pub pf_id: String,
     /// Vendor and device of the board.
@@ -60,6 +81,12 @@ pub(crate) struct Inventory {
     pub speed: Option<u32>,
     /// The far end of the cable, and its driver.
     pub peer: Option<String>,
+    /// The host name of the peer's server, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer_host: Option<String>,
+    /// The server's host name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub server: String,
     pub bios: String,
     pub cpu: String,
@@ -67,6 +94,16 @@ pub(crate) struct Inventory {
     pub kernel_command_line: String,
     /// The SHA-256 of each program under test, by path.
     pub binaries: BTreeMap<String, String>,
+}
+
+/// A failure that is known, and accepted.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Waiver {
+    pub check: String,
+    /// If present, only the faults whose evidence has this text are waived.
+    pub only: Option<String>,
+    pub reason: String,
 }
 
 /// Whether the card is real.
@@ -100,6 +137,9 @@ pub(crate) struct CheckResult {
     pub calls: Vec<Call>,
     /// Milliseconds taken by each ADD that succeeded.
     pub attach_ms: Vec<f64>,
+    /// What a traffic generator measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub throughput: Vec<Throughput>,
     /// What the kernel logged meanwhile.
     pub kernel_log: Vec<LogLine>,
     /// Paths of pcap files, from the report's folder.
@@ -184,6 +224,18 @@ pub(crate) struct Call {
     pub ms: f64,
 }
 
+/// The rate at which frames of one size arrived.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Throughput {
+    /// From the pod to the peer.
+    pub outward: bool,
+    /// With the Ethernet header and checksum.
+    pub frame_bytes: u32,
+    pub frames_per_second: f64,
+    pub lost_percent: f64,
+}
+
 /// One message of the kernel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -191,6 +243,18 @@ pub(crate) struct LogLine {
     /// The syslog level: 3 is an error, 4 a warning.
     pub level: u8,
     pub text: String,
+}
+
+impl CheckResult {
+    /// How the reason begins when a claim has made a failure of the driver's refusal.
+    pub(crate) const CLAIMED_BUT: &str = "claimed, but ";
+}
+
+impl Finding {
+    /// How the note about a part that was left out begins.
+    pub(crate) const LEFT_OUT: &str = "not tested: ";
+    /// The part that is left out when the rig breaks under a check that has already failed.
+    pub(crate) const CUT_OFF: &str = "what came after the rig's error";
 }
 
 impl Verdict {

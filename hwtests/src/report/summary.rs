@@ -1,28 +1,92 @@
 //! The conclusions, figures and words that every form of a report shares.
 
-use super::model::{CheckResult, Facts, Inventory, Report, Verdict};
+use super::model::{CheckResult, Facts, Inventory, Report, Throughput, Verdict};
+
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    Passed,
+    /// Nothing went wrong, but a claim was not tested.
+    Incomplete,
+    NotPassed,
+}
+
+impl Standing {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Passed => "Passed",
+            Self::Incomplete => "Incomplete",
+            Self::NotPassed => "Not passed",
+        }
+    }
+}
 
 impl Report {
     pub(crate) fn count(&self, verdict: Verdict) -> usize {
         self.checks.iter().filter(|check| check.verdict == verdict).count()
     }
 
+    pub(super) fn check(&self, id: &str) -> Option<&CheckResult> {
+        self.checks.iter().find(|check| check.id == id)
+    }
+
     /// What is wrong with the run as a whole, whatever its checks say.
-    pub(super) fn defect(&self) -> Option<&str> {
-        let nothing_passed = self.count(Verdict::Pass) == 0;
-        self.incomplete.as_deref().or(nothing_passed.then_some("no check passed"))
+    pub(super) fn defect(&self) -> Option<String> {
+        let unproven = self.unproven();
+        let unproven = (!unproven.is_empty())
+            .then(|| format!("claimed but not tested: {}", unproven.join(", ")));
+        let nothing_passed = (self.count(Verdict::Pass) == 0).then(|| "no check passed".into());
+        self.incomplete.clone().or(unproven).or(nothing_passed)
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        let faults = self.count(Verdict::Fail) - self.waived_count() + self.count(Verdict::Error);
+        if faults > 0 || self.incomplete.is_some() {
+            Standing::NotPassed
+        } else if !self.unproven().is_empty() {
+            Standing::Incomplete
+        } else if self.defect().is_some() {
+            Standing::NotPassed
+        } else {
+            Standing::Passed
+        }
     }
 
     pub(crate) fn is_green(&self) -> bool {
-        self.defect().is_none() && self.count(Verdict::Fail) + self.count(Verdict::Error) == 0
+        self.standing() == Standing::Passed
+    }
+
+    /// What keeps the result from meaning all that it could.
+    pub(super) fn reservations(&self) -> Option<String> {
+        let waived = match self.waived_count() {
+            0 => None,
+            1 => Some("1 failure waived".into()),
+            count => Some(format!("{count} failures waived")),
+        };
+        let short = self.is_cut_short().then(|| "cut short".to_owned());
+        waived.into_iter().chain(short).reduce(|all, next| format!("{all}, {next}"))
+    }
+
+    /// Why a check did not pass and any waiver of that, or what its pass leaves out.
+    pub(crate) fn remark(&self, check: &CheckResult) -> String {
+        match (self.waiver_of(check), check.gaps()) {
+            (Some(why), _) => format!("waived ({why}): {}", check.reason),
+            (None, Some(gaps)) if check.reason.is_empty() => format!("left out: {gaps}"),
+            _ => check.reason.clone(),
+        }
     }
 
     /// The result in one line.
     pub(crate) fn headline(&self) -> String {
         let counts = Verdict::ALL.map(|verdict| format!("{} {verdict}", self.count(verdict)));
-        let result = if self.is_green() { "PASSED" } else { "NOT PASSED" };
-        let defect = self.defect().map(|defect| format!(" ({defect})")).unwrap_or_default();
-        format!("{result}{defect}: {}", counts.join(", "))
+        let aside = |text: Option<String>| text.map(|it| format!(" ({it})")).unwrap_or_default();
+        // A pass must not be read without its reservations.
+        let (before, after) = match self.is_green() {
+            true => (self.reservations(), None),
+            false => (self.defect(), self.reservations()),
+        };
+        let result = self.standing().word().to_uppercase();
+        format!("{result}{}: {}{}", aside(before), counts.join(", "), aside(after))
     }
 }
 
@@ -31,9 +95,12 @@ impl Inventory {
     pub(super) fn rows(&self) -> Vec<(&'static str, String)> {
         let binaries = self.binaries.iter().map(|(path, sum)| format!("{path} (SHA-256 {sum})"));
         let ids = format!("PF {}, VF {}, board {}", self.pf_id, self.vf_id, self.subsystem_id);
+        let known = |text: &Option<String>| text.clone().unwrap_or("unknown".into());
         vec![
             ("Card", self.card.clone()),
             ("Platform", format!("{} ({})", self.platform, self.platform_basis)),
+            ("Part number", known(&self.part_number)),
+            ("Serial number", known(&self.serial_number)),
             ("PCI IDs", ids),
             ("Port", self.port.clone()),
             ("PF driver", self.driver.clone()),
@@ -46,6 +113,7 @@ impl Inventory {
             ("Server", self.server.clone()),
             ("BIOS", self.bios.clone()),
             ("CPU", self.cpu.clone()),
+            ("Host", known(&self.host)),
             ("Command line", self.kernel_command_line.clone()),
             ("Programs", binaries.collect::<Vec<_>>().join(", ")),
         ]
@@ -61,6 +129,12 @@ impl CheckResult {
             Some(false) => "no",
             None => "-",
         })
+    }
+}
+
+impl Throughput {
+    pub(crate) fn mbit_per_second(&self) -> f64 {
+        self.frames_per_second * f64::from(self.frame_bytes) * 8.0 / 1e6
     }
 }
 
@@ -80,4 +154,10 @@ pub(crate) fn printable(text: &str) -> String {
         c => c,
     };
     text.chars().map(clean).collect()
+}
+
+/// A report may come from anyone, so only a file in its own `pcap` folder is linked or read.
+pub(crate) fn is_capture(path: &str) -> bool {
+    let name = path.strip_prefix("pcap/").filter(|name| name.ends_with(".pcap"));
+    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)))
 }

@@ -1,8 +1,11 @@
 //! The port under test.
 
 use anyhow::{Context, Result, bail, ensure};
+use ferrule_host::{UDEV_TIMEOUT, awaits_udev};
 use ferrule_link::{Link, Netlink, Vf, VfSetting};
 use ferrule_pci::{Function, PciAddress, Sysfs};
+
+use crate::wait::poll;
 
 /// A PF, as netlink and sysfs know it.
 pub(crate) struct Card {
@@ -65,6 +68,19 @@ impl Card {
         Ok(self.vf_links()?.iter().all(|(_, link)| link.is_some()))
     }
 
+    /// Until it is done with the VFs on the host, udev may give each a name and a MAC of its own.
+    pub(crate) fn await_udev(&self) -> Result<()> {
+        let has_finished = || {
+            // With no link named, this asks only whether udev is busy, which saves reading them all.
+            if !awaits_udev(|| None) {
+                return Ok(true);
+            }
+            let mut links = self.vf_links()?.into_iter().filter_map(|(_, link)| link);
+            anyhow::Ok(!links.any(|link| awaits_udev(|| Some(link.index))))
+        };
+        poll(UDEV_TIMEOUT, has_finished).map(drop)
+    }
+
     pub(super) fn ensure_sriov(&self) -> Result<()> {
         let name = &self.name;
         ensure!(self.function.pf()?.is_none(), "{name} is a VF; name its PF");
@@ -76,7 +92,7 @@ impl Card {
     }
 }
 
-fn find(host: &Netlink, name: &str) -> Result<Link> {
+pub(super) fn find(host: &Netlink, name: &str) -> Result<Link> {
     match host.link_by_name(name) {
         Err(error) if error.is_missing() => bail!("there is no interface {name:?}; see `ip link`"),
         found => Ok(found?),

@@ -8,6 +8,7 @@ use ferrule_pci::Function;
 use pci_ids::{Device, FromId, Vendor};
 
 use super::card::Card;
+use super::identity;
 use super::peer::Peer;
 use crate::report::{Inventory, Platform};
 
@@ -32,10 +33,13 @@ pub(crate) fn inventory(
         None => (Platform::Hardware, "no virtual machine was detected"),
     };
     let hex = |(vendor, device): (u16, u16)| format!("{vendor:04x}:{device:04x}");
+    let (part_number, serial_number) = identity::read(function.address());
     Ok(Inventory {
         platform,
         platform_basis: basis.into(),
         card: card_name(ids(function)?),
+        part_number,
+        serial_number,
         pf_id: hex(ids(function)?),
         subsystem_id: hex(function.subsystem_ids()?),
         vf_id: hex(ids(&vf)?),
@@ -47,6 +51,8 @@ pub(crate) fn inventory(
         total_vfs: function.total_vfs()?,
         speed: card.speed(),
         peer: peer.map(|peer| peer.description.clone()),
+        peer_host: peer.and_then(|peer| peer.host.clone()),
+        host: Some(host_name()),
         server,
         bios: dmi(["bios_version", "bios_date"]),
         cpu: known(cpu.unwrap_or_default().1),
@@ -63,6 +69,10 @@ impl Card {
     }
 }
 
+pub(super) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 fn ids(function: &Function) -> Result<(u16, u16)> {
     Ok((function.vendor_id()?, function.device_id()?))
 }
@@ -74,7 +84,7 @@ fn card_name((vendor, device): (u16, u16)) -> String {
 }
 
 /// A kernel file's text, or nothing: no line of a description is worth failing a run for.
-fn text(path: &str) -> String {
+pub(super) fn text(path: &str) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).trim().into()
 }
 

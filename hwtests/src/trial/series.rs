@@ -1,10 +1,11 @@
 //! Numbered frames, and what became of them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::wire::{Flow, Mark, Packet, Port};
+use crate::wire::{Flow, Mark, Packet, Port, Tag};
 
 pub(crate) struct Series {
     pub(super) id: u32,
@@ -44,7 +45,7 @@ impl Series {
         let (Self { count, unsent, .. }, port) = (self, &from.label);
         ensure!(*unsent == 0, "{port} could not send {unsent} of {count} test frames");
         // With no carrier the kernel may drop a frame and yet report success.
-        let link = from.link()?;
+        let link = from.state()?;
         ensure!(link.carrier && link.running, "{port} had no carrier for its test frames");
         Ok(())
     }
@@ -53,7 +54,35 @@ impl Series {
         self.arrived.len() == self.count as usize
     }
 
-    pub(super) fn tally(&self) -> String {
+    /// Whether all arrived from the flow's source with exactly these tags, and what was seen.
+    pub(super) fn inspect(&self, flow: &Flow, tags: &[Tag]) -> (bool, String) {
+        let source = flow.frame.source;
+        let odd = self.arrived.values().find(|p| p.tags() != tags || p.source() != source);
+        let sample = odd.or(self.arrived.values().next()).map(|packet| {
+            let tags: Vec<_> = packet.tags().iter().map(Tag::to_string).collect();
+            let tags = if tags.is_empty() { "untagged".into() } else { tags.join(" + ") };
+            format!(", from {}, {tags}", packet.source())
+        });
+        let observed = format!("{}{} ({})", self.tally(), sample.unwrap_or_default(), flow.route());
+        (self.is_whole() && odd.is_none(), observed)
+    }
+
+    pub(crate) fn has_sent(&self, packet: &Packet) -> bool {
+        packet.mark().is_some_and(|mark| mark.series == self.id)
+    }
+
+    /// The longest time in which nothing arrived, unless that lasted to the end.
+    pub(crate) fn longest_gap(&self) -> Option<Duration> {
+        self.arrived.get(&self.count)?;
+        let times = || self.arrived.values().map(|packet| packet.time);
+        times().zip(times().skip(1)).map(|(earlier, later)| later.saturating_sub(earlier)).max()
+    }
+
+    pub(super) fn lost(&self) -> u64 {
+        u64::from(self.count).saturating_sub(self.arrived.len() as u64)
+    }
+
+    pub(crate) fn tally(&self) -> String {
         let tally = format!("{} of {} arrived", self.arrived.len(), self.count);
         match self.unsent {
             0 => tally,
@@ -65,19 +94,31 @@ impl Series {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
-    use std::time::Duration;
 
     use ferrule_link::{LinkChange, Netlink, Netns};
 
     use super::*;
     use crate::wait::poll;
+    use crate::wire::Interface;
+
+    #[test]
+    fn a_stream_that_never_resumes_has_no_gap() {
+        let mut series = Series { count: 9, ..Series::new(1) };
+        let mut arrive = |number, ms| {
+            let packet = Packet { time: Duration::from_millis(ms), ..Packet::now(Vec::new()) };
+            series.arrived.insert(number, packet);
+            series.longest_gap().map(|gap| gap.as_millis())
+        };
+        assert_eq!([arrive(1, 10), arrive(2, 20), arrive(8, 80)], [None; 3]);
+        assert_eq!(arrive(9, 90), Some(60));
+    }
 
     #[test]
     fn frames_that_never_left_are_no_evidence_of_a_filter() {
         let netns = Arc::new(Netns::anonymous().expect("this test needs root"));
         Netlink::open_in(&netns).unwrap().add_veth("near", "far").unwrap();
         let [near, far] =
-            ["near", "far"].map(|name| Port::open(name, netns.clone(), name).unwrap());
+            ["near", "far"].map(|name| Interface::open(name, netns.clone(), name).unwrap());
         let send_one = || {
             let mut series = Series::new(1);
             series.send(&near.to(&far)).unwrap();

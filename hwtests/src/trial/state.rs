@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use ferrule_link::LinkChange;
 
+use super::crossing::Crossing;
 use super::verdict::{Step, Stop};
 use crate::options::Options;
 use crate::plugin::Programs;
-use crate::report::{Call, CheckResult, Finding, Outcome, Stage};
+use crate::report::{Call, CheckResult, Finding, Outcome, Stage, Throughput};
 use crate::rig::{Card, Rig};
 use crate::wait::poll;
 use crate::wire::Packet;
@@ -27,7 +27,8 @@ pub(crate) struct Bench<'a> {
     /// The ids of the checks that do what a driver should refuse, and may complain of.
     pub provoking: &'a [&'a str],
     pub interrupted: &'a AtomicBool,
-    pub out: &'a Path,
+    /// What the rig carries, once that has been tried.
+    pub cable: &'a OnceLock<Vec<Crossing>>,
 }
 
 /// What a check is handed. Its threads may share it.
@@ -49,6 +50,7 @@ pub(super) struct Record {
     pub evidence: Vec<Finding>,
     pub calls: Vec<Call>,
     pub attach_ms: Vec<f64>,
+    pub throughput: Vec<Throughput>,
     /// The VFs that have been primed since the last reset.
     primed: BTreeSet<u32>,
     /// By port.
@@ -94,6 +96,11 @@ impl<'a> Trial<'a> {
         self.record().attach_ms.clone()
     }
 
+    /// Records a rate for the report's plot.
+    pub(crate) fn plot(&self, rate: Throughput) {
+        self.record().throughput.push(rate);
+    }
+
     /// Ends the check if the run was interrupted.
     pub(crate) fn proceed(&self) -> Step {
         match self.bench.interrupted.load(Ordering::Relaxed) {
@@ -127,7 +134,12 @@ impl<'a> Trial<'a> {
         self.find(stage, if held { Outcome::Held } else { Outcome::Broken }, claim, observed);
     }
 
-    /// Records a measurement, or a part that was left out.
+    /// Records a part that was not tested, which the report then names beside the verdict.
+    pub(crate) fn left_out(&self, part: impl Display, why: impl Display) {
+        self.note(part, format!("{}{why}", Finding::LEFT_OUT));
+    }
+
+    /// Records a measurement.
     pub(crate) fn note(&self, subject: impl Display, observed: impl Display) {
         self.find(Stage::Observed, Outcome::Note, subject, observed);
     }

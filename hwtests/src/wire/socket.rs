@@ -12,11 +12,12 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_recv_buffer_size_force, set_socket_timeout};
 use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, socket_with};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::frame::Packet;
 
 /// Holds some thousands of frames, so that a reader who is late loses none.
-const RECEIVE_BUFFER: usize = 8 << 20;
+pub(super) const RECEIVE_BUFFER: usize = 8 << 20;
 /// How long a send waits for room in a full queue.
 const SEND_DEADLINE: Duration = Duration::from_millis(200);
 const EVERY_PROTOCOL: u16 = 3;
@@ -28,8 +29,10 @@ pub(super) struct PacketSocket {
 }
 
 /// What a socket was offered since it was last asked.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Counts {
+    /// When it was asked, by the monotonic clock of its own server.
+    pub at: Duration,
     pub frames: u32,
     /// Those of them that it had no room for.
     pub dropped: u32,
@@ -137,7 +140,8 @@ impl PacketSocket {
         checked(unsafe {
             libc::getsockopt(fd, SOL_PACKET, libc::PACKET_STATISTICS, value, &raw mut length)
         })?;
-        Ok(Counts { frames: counts.tp_packets, dropped: counts.tp_drops })
+        let at = clock_gettime(ClockId::Monotonic).try_into().map_err(io::Error::other)?;
+        Ok(Counts { at, frames: counts.tp_packets, dropped: counts.tp_drops })
     }
 
     /// Asks the link for a multicast group, for as long as the socket lives.
@@ -150,6 +154,16 @@ impl PacketSocket {
             mr_address: [a, b, c, d, e, f, 0, 0],
         };
         self.set(SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)
+    }
+
+    /// Has each frame that it sends begin with a `virtio_net_hdr`.
+    pub(super) fn take_unfinished(&self) -> io::Result<()> {
+        self.set(SOL_PACKET, libc::PACKET_VNET_HDR, &1)
+    }
+
+    /// Joins the namespace's sockets that share the frames out by receive queue.
+    pub(super) fn share_by_queue(&self) -> io::Result<()> {
+        self.set(SOL_PACKET, libc::PACKET_FANOUT, &(libc::PACKET_FANOUT_QM << 16))
     }
 
     fn set<T>(&self, level: c_int, option: c_int, value: &T) -> io::Result<()> {
