@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::redact::Redactor;
 use crate::report::{Report, Waiver, printable};
@@ -66,6 +66,9 @@ impl Handover {
 
     /// Writes a changed copy of the run in `from`, which stays as it is.
     pub(crate) fn copy(mut self, report: Report, from: &Path, out: &Path) -> Result<Report> {
+        // The names that would have to go from the new text are no longer known.
+        let adds_text = !self.notes.is_empty() || self.waivers.is_some();
+        ensure!(!(report.redacted && adds_text), "it is redacted; add to the original run instead");
         folder::ensure_empty(out)?;
         let (captures, absent) = folder::read_captures(from, &report)?;
         for file in absent {

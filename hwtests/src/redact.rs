@@ -1,12 +1,13 @@
 //! Removes what identifies a lab's machines from a report and its captures.
 
 use std::collections::HashMap;
+use std::net::Ipv6Addr;
 
 use anyhow::Result;
 use ferrule_cni::Mac;
 use serde_json::Value;
 
-use crate::report::Report;
+use crate::report::{CheckResult, Finding, Report};
 use crate::wire::pcap::Captures;
 use crate::wire::{is_own_mac, own_mac};
 
@@ -27,6 +28,15 @@ const FIXED: [&str; 12] = [
     "not_selected",
     "check",
     "options",
+];
+
+/// A report's result depends on the texts that start with these.
+const MARKERS: [&str; 5] = [
+    Finding::LEFT_OUT,
+    Finding::CUT_OFF,
+    Finding::REST,
+    Finding::GOES_ON,
+    CheckResult::CLAIMED_BUT,
 ];
 
 /// Gives each real MAC one alias in all files, so that the evidence can still be followed.
@@ -53,11 +63,13 @@ impl Redactor {
         self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         report.redacted = true;
 
-        let mut value = serde_json::to_value(report)?;
+        let mut value = serde_json::to_value(&report)?;
         // The first pass learns the MACs, so that the second knows them also as bare digits.
         self.walk(&mut value.clone());
         self.walk(&mut value);
-        Ok(serde_json::from_value(value)?)
+        let mut clean: Report = serde_json::from_value(value)?;
+        clean.waive_as(&report);
+        Ok(clean)
     }
 
     fn walk(&mut self, value: &mut Value) {
@@ -79,7 +91,8 @@ impl Redactor {
 
     fn text(&mut self, text: &str) -> String {
         let lower = text.to_ascii_lowercase();
-        let (mut clean, mut at, mut in_word) = (String::new(), 0, false);
+        let marker = MARKERS.into_iter().find(|it| text.starts_with(it)).unwrap_or_default();
+        let (mut clean, mut at, mut in_word) = (marker.to_owned(), marker.len(), false);
         while let Some(next) = text[at..].chars().next() {
             let found = if in_word { None } else { self.replacement(&lower[at..]) };
             in_word = found.is_none() && next.is_ascii_alphanumeric();
@@ -106,8 +119,20 @@ impl Redactor {
             let end = if has_domain { run(secret.len(), ".-") } else { secret.len() };
             return Some((end, REMOVED.into()));
         }
-        if text.starts_with("fe80::") && text[..run(0, ":")].contains("ff:fe") {
-            return Some((run(0, ":"), format!("fe80::{REMOVED}")));
+        // An IPv6 address that is made from a MAC.
+        let address = &text[..run(0, ":")];
+        if address.starts_with("fe80::") && address.contains("ff:fe") {
+            return Some((address.len(), format!("fe80::{REMOVED}")));
+        }
+        if address.contains("ff:fe") && address.parse::<Ipv6Addr>().is_ok() {
+            return Some((address.len(), REMOVED.into()));
+        }
+        // The kernel's dump of a frame, and a GUID as RDMA's tools print it.
+        for (separator, width, least) in [(" ", 2, 6), (":", 4, 4)] {
+            let length = groups(text, separator, width);
+            if length + 1 >= least * (width + 1) {
+                return Some((length, REMOVED.into()));
+            }
         }
         let word = &text[..run(0, "")];
         // udev names a link after its MAC.
@@ -117,7 +142,9 @@ impl Redactor {
         if let Some(alias) = word.parse().ok().and_then(|mac: Mac| self.aliases.get(&mac)) {
             return Some((word.len(), alias.to_string()));
         }
-        let length = [":", "-", "."].map(|separator| groups(text, separator)).into_iter().max()?;
+        // A switch prints a MAC in fours, with dots between.
+        let spellings = [(":", 2), ("-", 2), (".", 4)].into_iter();
+        let length = spellings.map(|(separator, width)| groups(text, separator, width)).max()?;
         match text[..length].parse::<Mac>() {
             Ok(mac) if self.alias(mac) != mac => Some((length, self.alias(mac).to_string())),
             Ok(mac) => Some((length, mac.to_string())),
@@ -135,10 +162,8 @@ impl Redactor {
     }
 }
 
-/// The length of the groups of hexadecimal digits that `text` starts with: pairs, or fours if they
-/// have dots between them as on a switch.
-fn groups(text: &str, separator: &str) -> usize {
-    let width = if separator == "." { 4 } else { 2 };
+/// The length of the groups of `width` hexadecimal digits that `text` starts with.
+fn groups(text: &str, separator: &str, width: usize) -> usize {
     let is_group = |part: &[u8]| {
         part.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count() == width
             && part[..width].iter().all(u8::is_ascii_hexdigit)
@@ -171,12 +196,32 @@ mod tests {
             ("altnames is [enx3cfdfea1b2c4]", "altnames is [enx026877ff0002]"),
             ("fe80::3efd:feff:fea1:b2c3: taken", "fe80::[redacted]: taken"),
             ("GUID 3c:fd:fe:03:00:a1:b2:c3", "GUID [redacted]"),
+            ("guid 3cfd:fe03:00a1:b2c3", "guid [redacted]"),
+            ("SRC=fe80:0000:0000:0000:3efd:feff:fea1:b2c3 ", "SRC=[redacted] "),
+            ("at 2001:db8::3efd:feff:fea1:b2c3", "at [redacted]"),
+            ("header: 00000000: ff ff 3c fd fe a1 b2 c3 08 06", "header: 00000000: [redacted]"),
             ("on RACK7. é rack7.lab.example/x rack70", "on [redacted]. é [redacted]/x rack70"),
         ] {
             assert_eq!(redactor.text(text), expected);
         }
         let harmless = "0000:01:10.0 2001:2::402 03:04:05Z 02:68:77:00:00:0a ff:ff:ff:ff:ff:ff";
         assert_eq!(redactor.text(harmless), harmless);
+    }
+
+    #[test]
+    fn the_result_stays_as_it_was() {
+        let mut report: Report =
+            serde_json::from_str(include_str!("../tests/report-v1-waived.json")).unwrap();
+        report.rig.host = Some("rig.lab.example".into());
+        report.waivers[0].only = Some("from 3c:fd:fe".into());
+        let evidence = &mut report.checks[1].evidence;
+        evidence.iter_mut().for_each(|it| it.observed = "from 3c:fd:fe:a1:b2:c3".into());
+        let mut cut_off = report.clone();
+        cut_off.checks[1].evidence[0].claim = Finding::CUT_OFF.into();
+        for (report, green) in [(report, true), (cut_off, false)] {
+            assert_eq!(report.is_green(), green);
+            assert_eq!(Redactor::default().report(report).unwrap().is_green(), green);
+        }
     }
 
     proptest! {

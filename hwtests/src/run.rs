@@ -71,7 +71,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<bool> {
 
     let interrupted = catch_signals()?;
     let (started, clock) = (jiff::Timestamp::now(), Instant::now());
-    let rig = Rig::borrow(pf, arguments.bond_pf.as_deref(), far, options.settle())?;
+    let rig = Rig::borrow(pf, arguments.bond_pf.as_deref(), far, options.settle(), &interrupted)?;
     let inventory =
         inventory(&rig.card, rig.peer.as_ref(), arguments.platform, programs.checksums()?)?;
     terminal::status(&printable(&format!("Testing {}: {}", inventory.port, inventory.card)));

@@ -25,7 +25,6 @@ pub(crate) static CHECKS: &[Check] = &[
 
     check("pools", "discovery", pools::discovery, &[Sriovdp, Vfs(2)], "Selectors, counts and NUMA nodes reach the kubelet"),
     check("pools", "allocate", pools::allocate, &[Sriovdp, Vfs(2)], "Variables, device nodes and CDI specs are usable"),
-    check("pools", "restart", pools::restart, &[Sriov, Sriovdp, Vfs(2)], "Restarts with VFs in use cost no capacity and no frame"),
 
     check("traffic", "basic-traffic", traffic::basic, &[Sriov, Peer], "IPv4 and IPv6 pass both ways"),
     check("traffic", "vf-to-vf", traffic::vf_to_vf, &[Sriov, Vfs(2)], "VFs reach each other inside the card"),
@@ -65,6 +64,7 @@ pub(crate) static CHECKS: &[Check] = &[
     setting("userspace", "vfio-dpdk", dpdk::vfio_dpdk, &[Sriov, Peer, TESTPMD], "VLAN and MAC hold for a user-space driver, also after a kill").provoking(),
     check("userspace", "rdma", rdma::rdma, &[Sriov, Vfs(2), RDMA], "A pod has an RDMA device with a GUID, and transfers work"),
 
+    check("stack", "restart", pools::restart, &[Sriov, Sriovdp, Vfs(2)], "Restarts with VFs in use cost no capacity and no frame"),
     check("stack", "full-stack", full_stack::full_stack, &[Sriov, Multus, Peer, FLANNEL, BRIDGE, HOST_LOCAL, NSENTER], "multus, flannel, sriov and host-local work together, and the status is true"),
     check("stack", "switchdev", switchdev::switchdev, &[Sriov, Vfs(2)], "Each VF's frames pass its representor, and refused options fail ADD").provoking(),
     check("stack", "bond", bond::bond, &[Disruption, SecondPf, Sriov, Peer, IP], "A bond of two PFs' VFs outlives the loss of either").provoking(),

@@ -28,7 +28,11 @@ pub(super) fn vfio_dpdk(t: &Trial) -> Step {
     let to = |mac| peer.to(peer).destination(mac);
     let own = || to(MAC).tag(TAG);
     for when in ["", " after a kill"] {
-        let testpmd = start(t, peer, &own())?;
+        let testpmd = start(t, peer, &own())?.map_err(|cause| match when {
+            "" => anyhow!("testpmd did not start on the VF: {cause}").into(),
+            // The first round has proved the tool.
+            _ => Stop::Fail(format!("testpmd cannot take the VF after a kill: {cause}")),
+        })?;
         let claim = format!("testpmd answers from the MAC and on the VLAN{when}");
         t.judge_beside(claim, own(), own(), |series| {
             let mut answers = series.arrived.values();
@@ -48,8 +52,9 @@ pub(super) fn vfio_dpdk(t: &Trial) -> Step {
     t.unchanged("DEL undoes ADD", &before, 0)
 }
 
-/// Returns when testpmd answers, or has had the time to. Dropping it kills it.
-fn start(t: &Trial, peer: &Port, knock: &Flow) -> Step<Process> {
+/// Returns when testpmd answers or has had the time to, or with why it did not take the VF.
+/// Dropping it kills it.
+fn start(t: &Trial, peer: &Port, knock: &Flow) -> Step<Result<Process, String>> {
     let (log, cpu) = (memory_file()?, rustix::thread::sched_getcpu());
     let (device, answer_to) = (t.card.vf(0)?.address(), peer.mac);
     let mut command = command(&format!(
@@ -70,8 +75,8 @@ fn start(t: &Trial, peer: &Port, knock: &Flow) -> Step<Process> {
         if testpmd.0.try_wait()?.is_some() || !said.contains("forwarding - ports=1") {
             // It carries on with no port, so the cause is not at the end.
             let cause = last_words(said.lines().find(|it| it.contains("Cannot")).unwrap_or(&said));
-            return Err(anyhow!("testpmd did not start on the VF: {cause}").into());
+            return Ok(Err(cause));
         }
     }
-    Ok(testpmd)
+    Ok(Ok(testpmd))
 }

@@ -24,13 +24,16 @@ const FLOOR_PERCENT: u32 = 70;
 const REACHED: f64 = 0.9;
 
 pub(super) fn max_rate(t: &Trial) -> Step {
-    let uncapped = measure(t, &Config::new())?;
+    // A peer that cannot keep up with this only lowers the caps that are tried.
+    let uncapped = measure(t, &Config::new(), 0.0)?;
     t.note("rate with no cap", format!("{uncapped:.1} Mbit/s"));
     let Some(caps) = caps(uncapped) else {
         return Err(Stop::Skip(format!("needs a faster sender than {uncapped:.1} Mbit/s")));
     };
     for max in caps {
-        let rate = measure(t, &Config::new().with(VfSetting::Rate { min: 0, max }))?;
+        // A rate that is too high stands, since the peer's loss can only have lowered it.
+        let too_high = f64::from(max) * RATE_TOLERANCE.end();
+        let rate = measure(t, &Config::new().with(VfSetting::Rate { min: 0, max }), too_high)?;
         let held = RATE_TOLERANCE.contains(&(rate / f64::from(max)));
         t.expect(
             format!("the rate keeps to {max} Mbit/s"),
@@ -46,17 +49,20 @@ pub(super) fn min_rate(t: &Trial) -> Step {
     let min = on_a_step(speed * FLOOR_PERCENT / 100);
     let enough = f64::from(min) * REACHED;
     let favoured = t.tenant(0, &Config::new().with(VfSetting::Rate { min, max: 0 }))?;
-    let alone = flood(t, &[&favoured], false)?.first;
+    let alone = flood(t, &[&favoured], 0.0)?.first;
     if alone < f64::from(min) {
-        return Err(Stop::Skip(format!("needs a faster sender than {alone:.1} Mbit/s")));
+        let slower = format!("a slower link (`ethtool -s {} speed N`)", t.card.name);
+        return Err(Stop::Skip(format!(
+            "needs {slower} or a faster sender than {alone:.1} Mbit/s"
+        )));
     }
     let rival = t.tenant(1, &Config::new())?;
-    let with = flood(t, &[&favoured, &rival], true)?;
+    let with = flood(t, &[&favoured, &rival], f64::INFINITY)?;
     drop(favoured);
 
     // The floor shows only if the same two senders crowd each other without it.
     let plain = t.tenant(0, &Config::new())?;
-    let without = flood(t, &[&plain, &rival], true)?;
+    let without = flood(t, &[&plain, &rival], f64::INFINITY)?;
     let seen = |rates: &Rates| format!("{:.1} of {:.1} Mbit/s at the peer", rates.first, rates.all);
     t.note("its share with no floor", seen(&without));
     if without.all < f64::from(speed) * REACHED || without.first >= enough {
@@ -78,9 +84,8 @@ fn on_a_step(rate: u32) -> u32 {
     if rate < RATE_STEP { rate } else { rate / RATE_STEP * RATE_STEP }
 }
 
-fn measure(t: &Trial, config: &Config) -> Step<f64> {
-    // With no cap, a peer that cannot keep up only lowers the caps that are tried.
-    Ok(flood(t, &[&*t.tenant(0, config)?], !config.settings.is_empty())?.all)
+fn measure(t: &Trial, config: &Config, exact_to: f64) -> Step<f64> {
+    Ok(flood(t, &[&*t.tenant(0, config)?], exact_to)?.all)
 }
 
 /// Mbit/s at the peer.
@@ -90,8 +95,8 @@ struct Rates {
     first: f64,
 }
 
-/// Has each pod send as fast as it can. If the rates are `judged`, the peer must keep up.
-fn flood(t: &Trial, pods: &[&Port], judged: bool) -> Step<Rates> {
+/// Has each pod send as fast as it can. Below `exact_to` Mbit/s, the peer must keep up.
+fn flood(t: &Trial, pods: &[&Port], exact_to: f64) -> Step<Rates> {
     let peer = t.peer()?;
     let flows: Vec<_> = pods.iter().map(|pod| pod.to(peer).payload(RATE_PAYLOAD)).collect();
     for flow in &flows {
@@ -118,11 +123,11 @@ fn flood(t: &Trial, pods: &[&Port], judged: bool) -> Step<Rates> {
             Ok(false)
         })?;
         let counts = peer.take_counts()?;
-        if judged {
-            t.rule_out_peer(&flows[0], &before, (counts.frames / PEER_LOSS_ONE_IN).max(1).into())?;
-        }
         let bits = f64::from(counts.frames) * flows[0].frame.bytes(mark).len() as f64 * 8.0;
         let all = bits / counts.at.saturating_sub(since).as_secs_f64() / 1e6;
+        if all < exact_to {
+            t.rule_out_peer(&flows[0], &before, (counts.frames / PEER_LOSS_ONE_IN).max(1).into())?;
+        }
         Ok(Rates { all, first: if sampled > 0.0 { all * own / sampled } else { all } })
     };
     let done = &AtomicBool::new(false);

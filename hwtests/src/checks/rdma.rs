@@ -44,7 +44,8 @@ fn with_device<'t>(t: &'t Trial, vf: u32) -> Step<Tenant<'t>> {
     })?;
     let Some(device) = device else {
         return Err(if t.card.vf(vf)?.classes().rdma()?.is_none() {
-            Stop::Unsupported("the VF has no RDMA device".into())
+            let hint = "if the card has RDMA, load its driver, such as mlx5_ib, irdma or bnxt_re";
+            Stop::Unsupported(format!("the VF has no RDMA device; {hint}"))
         } else if ask(pod.netns(), "rdma system show")?.contains("exclusive") {
             // In that mode another plugin, rdma-cni, moves the device.
             Stop::Skip("needs `rdma system set netns shared`".into())
@@ -53,6 +54,13 @@ fn with_device<'t>(t: &'t Trial, vf: u32) -> Step<Tenant<'t>> {
         });
     };
     t.expect(format!("the RDMA port of VF {vf} is active"), device.state == "ACTIVE", device.state);
+    // Until it has had a MAC, a sound mlx5 VF has no GUID either.
+    if !device.has_guid && t.card.settings(vf)?.mac == [0; 6] {
+        let set = format!("ip link set {} vf {vf} mac MAC", t.card.name);
+        return Err(Stop::Skip(format!(
+            "needs a GUID: run `{set}`, and bind the VF's driver again"
+        )));
+    }
     let zero = "it is zero; mlx5 makes it from the MAC that the PF had set when the VF was bound";
     let observed = if device.has_guid { "it is not zero" } else { zero };
     t.expect(format!("the RDMA device of VF {vf} has a GUID"), device.has_guid, observed);

@@ -38,7 +38,8 @@ fn frames(t: &Trial, first: &Link, second: &Link) -> Step {
         Ok(port)
     };
     let (own, other) = (open("representor0", first)?, open("representor1", second)?);
-    let (pod, sibling) = (t.tenant(0, &Config::new())?, t.tenant(1, &Config::new())?);
+    let tenant = |vf| t.attach(vf, &Config::new())?.await_carrier();
+    let (pod, sibling) = (tenant(0)?, tenant(1)?);
     t.passes("a VF's frames reach its representor", pod.to(&own))?;
     t.passes("the representor's frames reach the VF", own.to(&pod))?;
     t.blocked("another representor gets none of them", pod.to(&other), sibling.to(&other))?;

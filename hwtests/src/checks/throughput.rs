@@ -35,7 +35,9 @@ pub(super) fn throughput(t: &Trial) -> Step {
             rate = parse(&iperf3(t, &pod, theirs, frame_bytes, outward)?, frame_bytes, outward);
             Ok(rate.is_ok())
         })?;
-        let rate @ Throughput { frames_per_second, lost_percent, .. } = rate?;
+        let too_old = || Stop::Skip("needs iperf3 3.11 or later".into());
+        let rate @ Throughput { frames_per_second, lost_percent, .. } =
+            rate?.ok_or_else(too_old)?;
         let (verb, mbit) = (if outward { "leave" } else { "come in" }, rate.mbit_per_second());
         t.expect(
             format!("frames of {frame_bytes} bytes {verb}"),
@@ -58,7 +60,8 @@ fn iperf3(t: &Trial, pod: &Interface, server: IpAddr, size: u32, outward: bool) 
     Ok(output.error.filter(|_| output.text.is_empty()).unwrap_or(output.text))
 }
 
-fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Throughput> {
+/// None if it lacks the receiver's count. The sender's would hide a loss of every frame.
+fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Option<Throughput>> {
     // Some versions print a complaint after the document.
     let Some(Ok::<Value, _>(result)) =
         serde_json::Deserializer::from_str(output).into_iter().next()
@@ -68,8 +71,7 @@ fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Throughput> {
     if let Some(error) = result["error"].as_str() {
         bail!("iperf3: {error}");
     }
-    // Older versions have only the sum of both ends.
-    let sum = result["end"].get("sum_received").unwrap_or(&result["end"]["sum"]);
+    let Some(sum) = result["end"].get("sum_received") else { return Ok(None) };
     let number = |key: &str| sum[key].as_f64().with_context(|| format!("iperf3 gave no {key}"));
     let (packets, lost, seconds) =
         (number("packets")?, number("lost_packets")?, number("seconds")?);
@@ -77,7 +79,7 @@ fn parse(output: &str, frame_bytes: u32, outward: bool) -> Result<Throughput> {
     let lost = lost.clamp(0.0, packets);
     let frames_per_second = ((packets - lost) / seconds).round();
     let lost_percent = (lost / packets.max(1.0) * 1000.0).round() / 10.0;
-    Ok(Throughput { outward, frame_bytes, frames_per_second, lost_percent })
+    Ok(Some(Throughput { outward, frame_bytes, frames_per_second, lost_percent }))
 }
 
 #[cfg(test)]
@@ -91,9 +93,9 @@ mod tests {
     fn the_receivers_figures_count_and_a_complaint_is_passed_on() {
         let sum = |packets| json!({"packets": packets, "lost_packets": 100, "seconds": 2.0});
         let rate = |end| parse(&json!({"end": end}).to_string(), 64, true).unwrap();
-        let new = rate(json!({"sum": sum(9000), "sum_received": sum(1000)}));
+        let new = rate(json!({"sum": sum(9000), "sum_received": sum(1000)})).unwrap();
         assert_eq!((new.frames_per_second, new.lost_percent), (450.0, 10.0));
-        assert_eq!(rate(json!({"sum": sum(1000)})), new);
+        assert_eq!(rate(json!({"sum": sum(1000)})), None);
         for output in ["{\"error\": \"busy\"}\nmore", "usage\niperf3: busy\n"] {
             assert_eq!(parse(output, 64, true).unwrap_err().to_string(), "iperf3: busy");
         }
@@ -105,7 +107,7 @@ mod tests {
         #[test]
         fn any_figures_give_an_error_or_a_rate_that_can_be_stored(packets: i32, lost: i32, seconds in -1.0..5.0) {
             let sum = json!({"packets": packets, "lost_packets": lost, "seconds": seconds});
-            if let Ok(rate) = parse(&json!({"end": {"sum": sum}}).to_string(), 64, true) {
+            if let Ok(Some(rate)) = parse(&json!({"end": {"sum_received": sum}}).to_string(), 64, true) {
                 prop_assert!(rate.frames_per_second.is_finite() && rate.frames_per_second >= 0.0);
                 prop_assert!((0.0..=100.0).contains(&rate.lost_percent));
             }

@@ -10,10 +10,11 @@ impl Report {
     pub(crate) fn caveats(&self) -> Vec<(&'static str, String)> {
         let emulated = (self.rig.platform == Platform::Emulated)
             .then(|| "These results say nothing about hardware.".to_owned());
-        let unproven = self.unproven().into_iter().map(|id| {
-            format!("{id} ({})", self.check(id).map_or("not selected", |check| &check.reason))
-        });
-        let passed = self.checks.iter().filter(|check| check.verdict == Verdict::Pass);
+        let unproven = self.claimed().into_iter();
+        let unproven = unproven.filter_map(|id| Some(format!("{id} ({})", self.why_untested(id)?)));
+        let passed = self.checks.iter();
+        let passed =
+            passed.filter(|it| it.verdict == Verdict::Pass || self.waiver_of(it).is_some());
         let partial = passed.filter_map(|check| Some(format!("{} ({})", check.id, check.gaps()?)));
         let waived = self
             .checks
@@ -30,7 +31,7 @@ impl Report {
             ("Waivers no longer needed", listed(self.needless_waivers().map(ToString::to_string))),
             ("Cut short", listed(self.shortfalls())),
             ("Not selected", listed(self.not_selected.iter().cloned())),
-            ("Passed with parts left out", listed(partial)),
+            ("Parts left out", listed(partial)),
             ("Redacted", redacted),
         ];
         caveats.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
@@ -44,8 +45,17 @@ impl Report {
 
     /// The claims that were not put to the test.
     pub(super) fn unproven(&self) -> Vec<&str> {
-        let untested = |id: &&str| self.check(id).is_none_or(|c| c.verdict == Verdict::Skipped);
-        self.claimed().into_iter().filter(untested).collect()
+        self.claimed().into_iter().filter(|id| self.why_untested(id).is_some()).collect()
+    }
+
+    fn why_untested(&self, id: &str) -> Option<&str> {
+        let Some(check) = self.check(id) else { return Some("not selected") };
+        if check.verdict == Verdict::Skipped {
+            return Some(&check.reason);
+        }
+        // A waived fault must not hide that the rest of the check was skipped.
+        let rest = self.waiver_of(check).and(check.finding(Finding::REST))?;
+        Some(rest.observed.trim_start_matches(Finding::LEFT_OUT))
     }
 
     /// Each count or wait that was below a full run's.
@@ -65,10 +75,17 @@ impl Report {
 
 impl CheckResult {
     /// The parts that it left out.
-    pub(super) fn gaps(&self) -> Option<String> {
+    pub(super) fn left_out(&self) -> Vec<&str> {
         let notes = self.evidence.iter().filter(|finding| finding.outcome == Outcome::Note);
         let gaps = notes.filter(|note| note.observed.starts_with(Finding::LEFT_OUT));
-        Some(gaps.map(|gap| &*gap.claim).collect::<Vec<_>>().join("; ")).filter(|g| !g.is_empty())
+        let mut parts: Vec<_> = gaps.map(|gap| &*gap.claim).collect();
+        parts.dedup();
+        parts
+    }
+
+    /// The same as one text, if there are any.
+    pub(super) fn gaps(&self) -> Option<String> {
+        Some(self.left_out().join("; ")).filter(|gaps| !gaps.is_empty())
     }
 }
 

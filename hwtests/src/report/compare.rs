@@ -48,6 +48,12 @@ impl Comparison {
                     .regressions
                     .extend(claims.map(|c| format!("{}: no longer: {c}", is.id)));
             }
+            (Pass, Some(is)) if is.verdict == Pass => {
+                let lost = is.left_out().into_iter().filter(|it| !was.left_out().contains(it));
+                return self
+                    .regressions
+                    .extend(lost.map(|it| format!("{}: left out: {it}", is.id)));
+            }
             (verdict, Some(is)) if is.verdict == verdict => return,
             // Also when it was only left out: a comparison must not pass for want of evidence.
             (Pass, _) => &mut self.regressions,
@@ -97,6 +103,8 @@ fn unlike(old: &Report, new: &Report) -> Vec<String> {
     for (which, this, other) in [("first", old, new), ("second", new, old)] {
         let short = listed(this.shortfalls()).filter(|_| this.shortfalls() != other.shortfalls());
         lines.extend(short.map(|short| format!("The {which} run was cut short: {short}")));
+        let own = this.not_selected.iter().filter(|id| other.check(id).is_some()).cloned();
+        lines.extend(listed(own).map(|ids| format!("The {which} run did not select {ids}")));
     }
     if old.waivers != new.waivers {
         lines.push("The waivers differ. Verdicts are compared as if there were none.".into());

@@ -255,6 +255,10 @@ impl Finding {
     pub(crate) const LEFT_OUT: &str = "not tested: ";
     /// The part that is left out when the rig breaks under a check that has already failed.
     pub(crate) const CUT_OFF: &str = "what came after the rig's error";
+    /// The part that is left out when such a check is skipped or refused further on.
+    pub(crate) const REST: &str = "the rest";
+    /// What is broken when a further fault ends such a check.
+    pub(crate) const GOES_ON: &str = "the check can go on";
 }
 
 impl Verdict {

@@ -185,12 +185,18 @@ fn every_format_says_what_was_cut_short() {
     }
 }
 
+fn gap(part: &str) -> Finding {
+    let (claim, observed) = (part.into(), "not tested: needs --disruptive".into());
+    Finding { stage: Stage::Observed, outcome: Outcome::Note, claim, observed }
+}
+
 #[test]
 fn a_pass_names_the_parts_that_it_left_out() {
-    let mut report = with_verdicts(&[Verdict::Pass]);
-    let (claim, observed) = ("jumbo frames".into(), "not tested: needs --disruptive".into());
-    let gap = Finding { stage: Stage::Observed, outcome: Outcome::Note, claim, observed };
-    report.checks[0].evidence.push(gap);
+    let whole = with_verdicts(&[Verdict::Pass]);
+    let mut report = whole.clone();
+    report.checks[0].evidence.push(gap("jumbo frames"));
+    assert_eq!(Comparison::new(&whole, &report).regressions, ["vlan: left out: jumbo frames"]);
+    assert_eq!(Comparison::new(&report, &report).regressions, [""; 0]);
     assert_eq!(report.remark(&report.checks[0]), "left out: jumbo frames");
     assert!(documents(&report).iter().all(|text| text.contains("vlan (jumbo frames)")));
 }
@@ -245,6 +251,34 @@ fn a_waiver_covers_no_new_fault_and_no_error() {
     worse.checks[1].verdict = Verdict::Error;
     assert!(!worse.is_green());
     assert_eq!(worse.needless_waivers().map(|it| &*it.check).collect::<Vec<_>>(), ["vlan"]);
+}
+
+#[test]
+fn a_waiver_hides_no_untested_claim() {
+    let mut report = waived();
+    report.checks[1].evidence.push(gap(Finding::REST));
+    report.claims.push("spoofchk".into());
+    assert!(report.headline().starts_with("INCOMPLETE (claimed but not tested: spoofchk)"));
+    assert!(report.caveats().contains(&("Parts left out", "spoofchk (the rest).".into())));
+}
+
+#[test]
+fn a_waiver_is_needless_only_if_its_check_ran_whole() {
+    let mut report = waived();
+    report.checks[0].evidence.push(gap("jumbo frames"));
+    report.checks[1].evidence.clear();
+    report.checks[1].reason = "VF 0 has no carrier".into();
+    assert_eq!(report.needless_waivers().count(), 0);
+}
+
+#[test]
+fn a_waivers_text_does_not_cover_the_kernel_messages_that_an_old_report_only_counts() {
+    for (count, green) in [(1, true), (11, false)] {
+        let mut report = waived();
+        let evidence = report.checks[1].evidence.iter_mut();
+        evidence.for_each(|it| it.observed += &format!(" ({count} such lines)"));
+        assert_eq!(report.is_green(), green);
+    }
 }
 
 #[test]

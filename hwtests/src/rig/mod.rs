@@ -14,6 +14,7 @@ mod sandbox;
 mod serve;
 mod state;
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -57,7 +58,7 @@ pub(crate) struct FarEnd {
     #[arg(long, value_name = "NAME")]
     peer: Option<String>,
     /// A shell command that runs `hwtests peer` in the server that it is cabled to, such as
-    /// "ssh root@other hwtests peer ens2f0"
+    /// "ssh -o BatchMode=yes root@other hwtests peer ens2f0"
     #[arg(long, value_name = "COMMAND")]
     peer_command: Option<String>,
 }
@@ -77,6 +78,7 @@ impl Rig {
         second: Option<&str>,
         far: &FarEnd,
         settle: Duration,
+        interrupted: &AtomicBool,
     ) -> Result<Self> {
         let journal = Journal::lock()?;
         journal.recover()?;
@@ -89,7 +91,7 @@ impl Rig {
             guard::admit(&second, peer.as_ref()).map(|()| second)
         };
         let second = second.map(admit_second).transpose().context("--bond-pf")?;
-        let remote = far.peer_command.as_deref().map(Peer::reach).transpose();
+        let remote = far.peer_command.as_deref().map(|it| Peer::reach(it, interrupted)).transpose();
         let remote = remote.context("--peer-command")?;
 
         let entry =

@@ -4,6 +4,7 @@
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
@@ -61,13 +62,13 @@ impl Peer {
 
     /// Runs the user's command, which must lead to an `hwtests peer`. What it says on standard
     /// error goes to the terminal alone, since it may name hosts and accounts.
-    pub(super) fn reach(command: &str) -> Result<Self> {
+    pub(super) fn reach(command: &str, interrupted: &AtomicBool) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut command = Process::spawn(&mut shell)?;
         let pipes = command.0.stdout.take().zip(command.0.stdin.take());
         let (input, output) = pipes.context("it has no pipes")?;
-        let (remote, greeting) = Remote::connect(Channel::new(input, output))?;
+        let (remote, greeting) = Remote::connect(Channel::new(input, output), interrupted)?;
         let port = Port::remote(remote.clone(), greeting.mac);
         Ok(Self {
             description: format!("{} on {}", greeting.description, greeting.host),

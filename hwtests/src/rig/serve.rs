@@ -1,6 +1,6 @@
 //! `hwtests peer`: lends a port to a run in another server, over standard input and output.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,8 @@ pub(crate) fn serve(name: &str, interrupted: &AtomicBool) -> Result<()> {
         !io::stdin().is_terminal(),
         "`hwtests run --peer-command` starts this, with no terminal between (for ssh, no -t)"
     );
+    // A login's banner may have left its last line open.
+    writeln!(io::stdout())?;
     let journal = Journal::lock()?;
     journal.recover()?;
     let host = Netlink::open()?;

@@ -102,7 +102,10 @@ impl Snapshot {
     pub(super) fn neutral(mut self) -> Self {
         for vf in &mut self.vfs {
             (vf.vlan, vf.qos, vf.vlan_protocol, vf.min_tx_rate, vf.max_tx_rate) = (0, 0, 0, 0, 0);
-            vf.link_state = VfLinkState::Auto as u32;
+            // In switchdev mode the representor governs the link, and mlx5 refuses this setting.
+            if vf.representor_up.is_none() {
+                vf.link_state = VfLinkState::Auto as u32;
+            }
             if let Some(netdev) = &mut vf.netdev {
                 (netdev.up, netdev.promiscuous, netdev.all_multicast) = (false, false, false);
             }
@@ -149,6 +152,16 @@ fn describe(path: &str, was: &Value, is: &Value, changes: &mut Vec<String>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_link_state_of_a_vf_with_a_representor_is_left_alone() {
+        let (auto, disable) = (VfLinkState::Auto as u32, VfLinkState::Disable as u32);
+        let vf =
+            |representor_up| VfState { link_state: disable, representor_up, ..VfState::default() };
+        let found = Snapshot { pf: Netdev::default(), vfs: vec![vf(None), vf(Some(false))] };
+        let states: Vec<_> = found.neutral().vfs.iter().map(|vf| vf.link_state).collect();
+        assert_eq!(states, [auto, disable]);
+    }
 
     #[test]
     fn each_leftover_is_named_but_a_mirrored_mac_is_none() {

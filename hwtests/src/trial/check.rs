@@ -101,7 +101,7 @@ impl Check {
         let file = |(port, packets)| (format!("pcap/{}.{port}.pcap", self.id), packets);
         let captures: Captures = captures.into_iter().map(file).collect();
         let Self { id, group, proves, is_setting, .. } = *self;
-        let sequel = verdict::sequel(&evidence, &end);
+        let sequel = verdict::sequel(&evidence, &end, claimed);
         let (verdict, reason) = verdict::judge(&evidence, end, is_setting, claimed);
         evidence.extend(sequel);
         let result = CheckResult {
@@ -129,7 +129,7 @@ impl Trial<'_> {
     pub(crate) fn require(&self, need: Need) -> Step {
         let (programs, vfs) = (self.bench.programs, self.vf_count());
         let lack = match need {
-            Need::Peer => return self.peer().map(drop),
+            Need::Peer => return self.peer().and_then(|_| self.require_legacy_mode()),
             Need::Sriov if programs.sriov.is_none() => "sriov in --bin-dir".into(),
             Need::Sriovdp if programs.sriovdp.is_none() => "sriovdp in --bin-dir".into(),
             Need::Disruption if !self.bench.disruptive => "--disruptive".into(),
@@ -143,6 +143,15 @@ impl Trial<'_> {
             _ => return Ok(()),
         };
         Err(Stop::Skip(format!("needs {lack}")))
+    }
+
+    /// In switchdev mode a VF's frames go only to its representor, and that is no fault of the card.
+    pub(super) fn require_legacy_mode(&self) -> Step {
+        if self.card.representors()?.is_empty() {
+            return Ok(());
+        }
+        let address = self.card.function.address();
+        Err(Stop::Skip(format!("needs `devlink dev eswitch set pci/{address} mode legacy`")))
     }
 }
 

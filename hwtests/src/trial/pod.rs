@@ -244,8 +244,13 @@ impl<'t> Pod<'t> {
         Interface::open(&label, netns, self.attachment.ifname).map_err(Stop::blame)
     }
 
-    /// Waits for carrier.
+    /// Makes it ready for traffic through the card's own switch.
     pub(crate) fn occupy(self) -> Step<Tenant<'t>> {
+        self.trial.require_legacy_mode()?;
+        self.await_carrier()
+    }
+
+    pub(crate) fn await_carrier(self) -> Step<Tenant<'t>> {
         let (trial, port) = (self.trial, self.port()?);
         if !trial.within(TIMEOUT, || Ok(self.card.link()?.carrier))? {
             return Err(Stop::Skip("needs a link: the PF has no carrier".into()));

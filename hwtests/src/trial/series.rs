@@ -10,7 +10,7 @@ use crate::wire::{Flow, Mark, Packet, Port, Tag};
 pub(crate) struct Series {
     pub(super) id: u32,
     /// How many were offered to the link.
-    count: u32,
+    pub(super) count: u32,
     /// How many of those it did not take. They count as lost, and never as filtered.
     unsent: u32,
     pub arrived: BTreeMap<u32, Packet>,

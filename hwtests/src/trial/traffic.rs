@@ -144,6 +144,7 @@ impl Trial<'_> {
     /// Sends a steady stream for as long as `work` runs, which must leave its far end alone.
     pub(crate) fn stream(&self, flow: &Flow, work: impl FnOnce() -> Step) -> Step<Series> {
         let interval = Duration::from_secs(1) / self.options.stream_rate;
+        let start = Instant::now();
         let (streamed, worked) = thread::scope(|scope| {
             let (working, done) = mpsc::channel::<()>();
             let stream = scope.spawn(move || {
@@ -152,6 +153,10 @@ impl Trial<'_> {
                     self.send(flow, &mut series, 1)?;
                     self.gather(flow.to, &mut [&mut series], Duration::ZERO)?;
                     if done.recv_timeout(interval) != Err(mpsc::RecvTimeoutError::Timeout) {
+                        self.note_pace(
+                            flow,
+                            f64::from(series.count) / start.elapsed().as_secs_f64(),
+                        );
                         break self.gather(flow.to, &mut [&mut series], TIMEOUT).map(|()| series);
                     }
                 }
@@ -161,6 +166,16 @@ impl Trial<'_> {
             (stream.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), worked)
         });
         worked.and(streamed)
+    }
+
+    /// Each frame waits for another server's answers, and a thin stream can miss a short outage.
+    fn note_pace(&self, flow: &Flow, reached: f64) {
+        let wanted = self.options.stream_rate;
+        let is_remote = self.rig.peer.as_ref().is_some_and(|peer| peer.host.is_some());
+        if is_remote && flow.peer().is_some() && reached < f64::from(wanted) / 2.0 {
+            let why = format!("the connection to the peer allowed {reached:.0}");
+            self.left_out(format!("a stream of {wanted} frames a second"), why);
+        }
     }
 
     /// What arrives of `count` frames that `send` builds around these marks, unless the rig lost any.

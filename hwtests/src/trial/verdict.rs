@@ -62,13 +62,16 @@ pub(super) fn judge(
 }
 
 /// What ended a check that had already failed. Its reason names only the first fault.
-pub(super) fn sequel(evidence: &[Finding], end: &Step) -> Option<Finding> {
+pub(super) fn sequel(evidence: &[Finding], end: &Step, claimed: bool) -> Option<Finding> {
     evidence.iter().find(|finding| finding.outcome == Outcome::Broken)?;
     let left_out = |why: &str| format!("{}{why}", Finding::LEFT_OUT);
     let (outcome, claim, observed) = match end.as_ref().err()? {
-        Stop::Fail(why) => (Outcome::Broken, "the check can go on", why.clone()),
+        Stop::Fail(why) => (Outcome::Broken, Finding::GOES_ON, why.clone()),
+        Stop::Unsupported(why) if claimed => {
+            (Outcome::Broken, Finding::GOES_ON, format!("{}{why}", CheckResult::CLAIMED_BUT))
+        }
         Stop::Error(why) => (Outcome::Note, Finding::CUT_OFF, left_out(&format!("{why:#}"))),
-        Stop::Unsupported(why) | Stop::Skip(why) => (Outcome::Note, "the rest", left_out(why)),
+        Stop::Unsupported(why) | Stop::Skip(why) => (Outcome::Note, Finding::REST, left_out(why)),
     };
     Some(Finding { stage: Stage::Observed, outcome, claim: claim.into(), observed })
 }
@@ -126,11 +129,13 @@ mod tests {
     #[test]
     fn what_ends_a_failed_check_is_kept_too() {
         let after = |outcome, stop| {
-            sequel(&evidence(&[(Enforced, outcome)]), &Err(stop)).map(|it| it.to_string())
+            sequel(&evidence(&[(Enforced, outcome)]), &Err(stop), true).map(|it| it.to_string())
         };
         assert_eq!(after(Held, Stop::Fail("no".into())), None);
         let failure = after(Broken, Stop::Fail("no carrier".into())).unwrap();
         assert_eq!(failure, "[observed, broken] the check can go on: no carrier");
+        let refusal = after(Broken, Stop::Unsupported("no".into())).unwrap();
+        assert_eq!(refusal, "[observed, broken] the check can go on: claimed, but no");
         let error = after(Broken, anyhow::anyhow!("cable").into()).unwrap();
         assert!(error.ends_with("the rig's error: not tested: cable"), "{error}");
     }

@@ -1,5 +1,6 @@
 //! Gives a captured frame other MAC addresses, wherever it has them.
 
+use etherparse::checksum::Sum16BitWords;
 use ferrule_cni::Mac;
 
 use super::frame::{Packet, array};
@@ -54,12 +55,9 @@ fn renew_checksum(packet: &mut [u8]) {
     packet[FIELD..FIELD + 2].fill(0);
     let length = u16::from_be_bytes([packet[4], packet[5]]);
     let covered = &packet[8..packet.len().min(IPV6_HEADER + usize::from(length))];
-    let words = covered.as_chunks().0.iter().map(|&word| u16::from_be_bytes(word));
-    let sum = words.chain([length, packet[6].into()]).fold(0_u16, |sum, word| {
-        let (sum, carry) = sum.overflowing_add(word);
-        sum + u16::from(carry)
-    });
-    packet[FIELD..FIELD + 2].copy_from_slice(&(!sum).to_be_bytes());
+    let sum = Sum16BitWords::new().add_2bytes(length.to_be_bytes()).add_2bytes([0, packet[6]]);
+    let sum = sum.add_slice(covered).ones_complement();
+    packet[FIELD..FIELD + 2].copy_from_slice(&sum.to_ne_bytes());
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! No message carries a time of day, so the two servers' clocks need not agree.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -68,13 +69,17 @@ pub(crate) enum Request {
 pub(crate) struct Remote(Mutex<Result<Channel, String>>);
 
 impl Remote {
-    pub(crate) fn connect(channel: Channel) -> Result<(Arc<Self>, Greeting)> {
+    pub(crate) fn connect(
+        channel: Channel,
+        interrupted: &AtomicBool,
+    ) -> Result<(Arc<Self>, Greeting)> {
         let deadline = Instant::now() + SLOW_STEP;
         let greeting = loop {
-            let left = deadline.checked_duration_since(Instant::now());
-            let line = left.map(|left| channel.line(left)).transpose();
-            let line = line.context("it ended before it served a port")?.flatten();
-            let line = line.with_context(|| format!("it served no port in {SLOW_STEP:?}"))?;
+            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+            let hint = "it cannot ask for a password or about a host key";
+            ensure!(Instant::now() < deadline, "it served no port in {SLOW_STEP:?}; {hint}");
+            let line = channel.line(MAX_WAIT).context("it ended before it served a port")?;
+            let Some(line) = line else { continue };
             // A login may print a banner first.
             if let Some(greeting) = parse_greeting(&line)? {
                 break greeting;
@@ -142,7 +147,7 @@ mod tests {
         let (input, mut far) = pipe()?;
         far.write_all(says.as_bytes())?;
         drop(far);
-        Ok(Remote::connect(Channel::new(input, std::io::sink()))?.1)
+        Ok(Remote::connect(Channel::new(input, std::io::sink()), &AtomicBool::new(false))?.1)
     }
 
     #[test]
@@ -153,6 +158,13 @@ mod tests {
         {
             assert!(connect(says).unwrap_err().to_string().contains(expected), "{says}");
         }
+    }
+
+    #[test]
+    fn a_signal_ends_the_wait_for_a_command_that_says_nothing() {
+        let (input, _far) = pipe().unwrap();
+        let end = Remote::connect(Channel::new(input, std::io::sink()), &AtomicBool::new(true));
+        assert_eq!(end.err().unwrap().to_string(), "interrupted");
     }
 
     proptest! {

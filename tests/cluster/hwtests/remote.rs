@@ -1,6 +1,8 @@
 //! A peer in the lab's other node, reached over ssh.
 
 mod slow {
+    use std::time::Duration;
+
     use ferrule_lab::{Lab, Node};
 
     use crate::{OURS, OUT, Run, expected, state};
@@ -80,6 +82,13 @@ mod slow {
         near.sh("kill -CONT $(</tmp/pid)");
         assert!(await_lost().contains("0 fail"));
         assert_eq!([state(near), state(far)], before);
+
+        // A run that is killed closes the connection.
+        near.until("hwtests restore");
+        start();
+        near.sh("kill -KILL $(</tmp/pid)");
+        far.within(Duration::from_secs(20)).until("test ! -e /run/hwtests/peer.json");
+        assert_eq!(state(far), before[1]);
 
         near.until("hwtests restore");
         start();

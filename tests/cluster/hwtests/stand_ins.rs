@@ -140,6 +140,8 @@ mod slow {
             ["a VF's frames reach its", "the representor's frames", "ADD fails on link_state"];
         only_the_honest_one_passes(node, &[("switchdev", &claims)]);
         assert_eq!(node.sh("ip -brief link show up | grep -c ^representor || true"), "0");
+        let others = Run::new(node, "/tmp/stand-in", "--peer eth1 --quick --only vf-to-vf,vlan");
+        assert_eq!(others.verdicts().into_values().collect::<Vec<_>>(), ["skipped"; 2]);
 
         let end = node.run(
             "ip link set representor3 master card

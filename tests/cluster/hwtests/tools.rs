@@ -30,6 +30,12 @@ mod slow {
         let broken = Run::new(node, faulty, flags).broken("vfio-dpdk");
         assert!(broken.iter().any(|text| text.contains("testpmd answers")), "{broken:#?}");
     }
+}
+
+mod matrix {
+    use ferrule_lab::Lab;
+
+    use crate::{Run, plugin};
 
     /// Gives each pod, and the peer, a soft RoCE device on its interface.
     const SOFT_ROCE: &str = r#"
@@ -42,15 +48,12 @@ mod slow {
         done
         [ ! -e /tmp/lie ] || pod tc -batch /tmp/lie"#;
 
+    /// Before Linux 7, which this setup has, soft RoCE does not work in a pod.
     #[test]
-    #[ignore = "needs the lab: make test-slow"]
-    fn rdma_passes_on_soft_roce_unless_its_frames_are_dropped() {
+    #[ignore = "needs the lab: make test-matrix"]
+    fn containerd_2_rdma_passes_on_soft_roce_unless_its_frames_are_dropped() {
         let lab = Lab::vm();
         let node = lab.node();
-        if node.sh("uname -r").starts_with(['5', '6']) {
-            println!("skipped: this kernel's soft RoCE fails in a pod; set LAB_SETUP=containerd-2");
-            return;
-        }
         lab.lend_nic_tools();
         node.sh("modprobe --all rdma_rxe rdma_ucm");
         let stand_in = plugin(node, SOFT_ROCE);
