@@ -21,6 +21,8 @@ use crate::error::{Error, Result};
 const WARMING_PERIOD: Duration = Duration::from_secs(60);
 /// The bytes of the events that may wait. Beyond that a plugin waits for its own.
 const BACKLOG_BYTES: usize = 1 << 20;
+/// On a busy node, an event that goes at once takes the processor from the call that made it.
+const EVENT_DELAY: Duration = Duration::from_millis(20);
 const EVENT_TRIES: usize = 3;
 const EVENT_PAUSE: Duration = Duration::from_secs(1);
 const EVENT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -93,7 +95,9 @@ impl Relay {
     }
 
     async fn send_event(&self, target: &str, body: &[u8]) {
+        let due = sleep(EVENT_DELAY);
         let _turn = self.event_turn.lock().await;
+        due.await;
         for _ in 0..EVENT_TRIES {
             match timeout(EVENT_TIMEOUT, self.send("POST", target, body.to_vec())).await {
                 Ok(Err(error)) if error.needs_new_connection() => sleep(EVENT_PAUSE).await,

@@ -20,6 +20,8 @@ const NETNS: &str = "/run/netns/bench";
 const BURST: usize = 100;
 const ROUNDS: usize = 200;
 const BURSTS: usize = 5;
+/// Both daemons send events after ADD has returned, which must not slow the next subject.
+const AFTERMATH: Duration = Duration::from_millis(50);
 const AGENT: &str = "Ferrule with its agent";
 const THICK: &str = "Go thick";
 
@@ -41,6 +43,9 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
         for subject in &subjects {
             let time = subject.call(round % BURST, &uids).cycle()?;
             add_time(table, work, subject.name, time);
+            if subject.daemon.is_some() {
+                thread::sleep(AFTERMATH);
+            }
         }
         table.add_time(work, "floor: its API requests alone", floor.requests(round)?);
         table.add_time(work, "floor: its six processes alone", processes()?);
