@@ -22,6 +22,10 @@ pub(crate) use holders::{Certainty, ClaimHold, Holder, Holders};
 use crate::config::{Config, Grants, Pool, Standing};
 use crate::device::{Carrier, Device, Kind, Usage};
 
+/// Served with no devices in place of a waiting DRA pool's own name. Kubernetes 1.34 gives DRA no
+/// plain request for a name that a device plugin has had.
+const HANDOVER: &str = "ferrule/handover";
+
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// By device id: the pool that offers it, or that last did and may still have it in a pod.
@@ -265,11 +269,21 @@ impl Plan {
         }
         // A pool whose devices all wait is served too: only a list makes the kubelet save its state.
         for (pool, reason) in self.waiting.values() {
-            let awaits_kubelet =
-                matches!(reason, WaitReason::HeldThrough(_) | WaitReason::RecordedThrough(_));
-            if awaits_kubelet || !pool.is_dra && *reason != WaitReason::Withdrawing {
-                listings.entry(&pool.resource).or_default();
-            }
+            let resource = match reason {
+                WaitReason::HeldThrough(former) | WaitReason::RecordedThrough(former)
+                    if pool.is_dra =>
+                {
+                    if *former == pool.resource {
+                        former
+                    } else {
+                        HANDOVER
+                    }
+                }
+                WaitReason::Withdrawing => continue,
+                _ if pool.is_dra => continue,
+                _ => &pool.resource,
+            };
+            listings.entry(resource).or_default();
         }
         listings
     }

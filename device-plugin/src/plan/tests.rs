@@ -300,3 +300,14 @@ fn a_device_changes_its_allocator_only_once_the_former_cannot_have_given_it() {
     planner.holders.unread_claims = None;
     assert_eq!(planner.step(), "is in x/a");
 }
+
+#[test]
+fn a_waiting_dra_pool_never_brings_its_name_to_the_kubelet() {
+    let pools = json!({"a": {"selectors": {}, "allocator": "dra"}});
+    for (former, served) in [("x/old", HANDOVER), ("x/a", "x/a")] {
+        let mut planner = Planner::new(&Card::with_vfs(1), pools.clone());
+        planner.holders.add(VF0, former);
+        assert_eq!(planner.step(), format!("waits to join x/a: a pod holds it through {former}"));
+        assert_eq!(Vec::from_iter(planner.plan.listings().into_keys()), [served]);
+    }
+}
