@@ -33,6 +33,7 @@ pub(crate) struct Driver {
     pub(super) registrar: Arc<Registrar>,
     pub(super) store: ClaimStore,
     pub(super) view: watch::Sender<View>,
+    pub(super) was_registered: watch::Sender<bool>,
     /// Whether the ResourceSlices were right when they were last looked at.
     pub is_published: AtomicBool,
     pub prepares: Outcomes,
@@ -63,6 +64,7 @@ impl Driver {
             store: ClaimStore::new(&registrar.placement.dir),
             registrar,
             view: watch::Sender::default(),
+            was_registered: watch::Sender::default(),
             is_published: false.into(),
             prepares: Outcomes::default(),
             unprepares: Outcomes::default(),

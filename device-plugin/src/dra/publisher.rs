@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::driver::Driver;
 use super::slices::{Layout, device_name, digest};
@@ -23,6 +23,8 @@ use crate::log_once::LogOnce;
 
 const DIGEST: &str = "ferrule/digest";
 const RETRY: Duration = Duration::from_secs(2);
+/// The kubelet looks for new sockets once a second.
+const REGISTRATION_WAIT: Duration = Duration::from_secs(10);
 /// For the scheduler to write down what it has allocated from slices that have since changed.
 /// If it takes longer, prepare refuses that claim.
 const GRACE: Duration = Duration::from_secs(5);
@@ -55,6 +57,11 @@ pub(super) async fn run(driver: Arc<Driver>, mut layouts: watch::Receiver<Option
     let follow = async {
         let mut failure = LogOnce::default();
         while let Ok(Some(layout)) = layouts.wait_for(Option::is_some).await.map(|it| it.clone()) {
+            tokio::select! {
+                biased;
+                _ = layouts.changed() => continue,
+                () = await_registration(&driver, &layout) => {}
+            }
             let published = publish(&driver, &layout).await.context("cannot publish the DRA pools");
             let is_published = failure.check(driver.log(), published).is_some();
             driver.is_published.store(is_published, Relaxed);
@@ -71,6 +78,19 @@ pub(super) async fn run(driver: Arc<Driver>, mut layouts: watch::Receiver<Option
     tokio::select! {
         () = follow => {}
         never = watch_deletions(&driver, &doubt) => match never {},
+    }
+}
+
+/// A pod that reaches the kubelet before its driver does is tried again only after a minute.
+async fn await_registration(driver: &Driver, layout: &Layout) {
+    let mut was_registered = driver.was_registered.subscribe();
+    let is_ready = |&was: &bool| was || layout.0.is_empty();
+    if timeout(REGISTRATION_WAIT, was_registered.wait_for(is_ready)).await.is_err() {
+        driver.log().warning(format_args!(
+            "no DRA pool is published until the kubelet registers the driver; \
+             check that it runs, and that --kubelet-dir is its folder"
+        ));
+        let _ = was_registered.wait_for(is_ready).await;
     }
 }
 

@@ -47,7 +47,8 @@ async fn serve(driver: &Arc<Driver>) -> Result<()> {
     let (file, listener) =
         SocketFile::bind(&path).with_context(|| format!("cannot listen on {}", path.display()))?;
     let (answers, answer) = watch::channel(None);
-    let handshake = Handshake::new(DRA_PLUGIN, dra::VERSION, DRA_DRIVER, &host_path, answers);
+    let mut handshake = Handshake::new(DRA_PLUGIN, dra::VERSION, DRA_DRIVER, &host_path, answers);
+    handshake.was_accepted = driver.was_registered.clone();
     let server = Server::builder()
         .add_service(DraPluginServer::new(Service(driver.clone())))
         .add_service(RegistrationServer::new(handshake))

@@ -11,6 +11,8 @@ pub(crate) struct Handshake {
     info: PluginInfo,
     /// Marked at each call, with the kubelet's reason if it refuses.
     answers: watch::Sender<Option<String>>,
+    /// Set once the kubelet has accepted the plugin.
+    pub was_accepted: watch::Sender<bool>,
 }
 
 impl Handshake {
@@ -28,7 +30,7 @@ impl Handshake {
             endpoint: host_path.display().to_string(),
             supported_versions: vec![version.into()],
         };
-        Self { info, answers }
+        Self { info, answers, was_accepted: watch::Sender::default() }
     }
 }
 
@@ -45,6 +47,7 @@ impl Registration for Handshake {
     ) -> Result<Response<Empty>, Status> {
         let RegistrationStatus { plugin_registered, error } = request.into_inner();
         self.answers.send_replace((!plugin_registered).then_some(error));
+        self.was_accepted.send_modify(|was| *was |= plugin_registered);
         Ok(Response::new(Empty {}))
     }
 }

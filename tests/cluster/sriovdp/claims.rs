@@ -2,6 +2,8 @@
 
 use ferrule_kubelet::dra::dra_plugin_client::DraPluginClient;
 use ferrule_kubelet::dra::{Claim, Claims};
+use ferrule_kubelet::plugin_registration::RegistrationStatus;
+use ferrule_kubelet::plugin_registration::registration_client::RegistrationClient;
 use ferrule_kubelet::{DRA_DRIVER, connect};
 use ferrule_lab::{Lab, binaries, quote, wait_for};
 use ferrule_pci::fake::Tree;
@@ -41,8 +43,15 @@ fn slices_follow_the_pool_and_no_vf_is_given_twice() {
         control.until(&format!("kubectl get resourceslices -o json | jq -e '[.items[].spec.devices | length] == {sizes}'"))
     };
     lab.apply(&[json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "model"}})]);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let socket = path(&format!("plugins_registry/{DRA_DRIVER}-reg.sock"));
+    let dial = || wait_for("the driver's socket", || runtime.block_on(connect(&socket)).ok());
     configure("dra");
     start();
+    let mut watcher = RegistrationClient::new(dial());
+    assert_eq!(sh("sleep 1; kubectl get resourceslices -o name"), "", "it is not yet registered");
+    let accepted = RegistrationStatus { plugin_registered: true, error: String::new() };
+    runtime.block_on(watcher.notify_registration_status(accepted)).unwrap();
     published("[64, 6]");
     let first = &lab.get("resourceslices")["items"][0]["spec"]["devices"][1];
     assert_eq!(first["name"], "0000-11-00-1");
@@ -65,13 +74,7 @@ fn slices_follow_the_pool_and_no_vf_is_given_twice() {
         let uid = lab.kubectl(&format!("{patch} -o jsonpath={{.metadata.uid}}"));
         Claim { namespace: "default".into(), uid, name: name.into() }
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let kubelet = || {
-        let socket = path(&format!("plugins_registry/{DRA_DRIVER}-reg.sock"));
-        DraPluginClient::new(wait_for("the driver's socket", || {
-            runtime.block_on(connect(&socket)).ok()
-        }))
-    };
+    let kubelet = || DraPluginClient::new(dial());
     let prepare = |claims: &[&Claim]| -> Vec<String> {
         let asked = Claims { claims: claims.iter().copied().cloned().collect() };
         let reply = runtime.block_on(kubelet().node_prepare_resources(asked)).unwrap().into_inner();

@@ -6,6 +6,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use ferrule_kubelet::plugin_registration::RegistrationStatus;
+use ferrule_kubelet::plugin_registration::registration_client::RegistrationClient;
+use ferrule_kubelet::{DRA_DRIVER, connect};
 use ferrule_pci::fake::Tree;
 
 use super::programs::Programs;
@@ -46,6 +49,7 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
         command.args(flags.split(' ')).arg("-kubeconfig").arg(std::env::var("KUBECONFIG")?);
         let start = Instant::now();
         let plugin = Daemon(command.current_dir(DIR).stderr(Stdio::null()).spawn()?);
+        await_that("the driver to register", || Ok(register().is_ok()))?;
         // It is ready once the last slice is written.
         await_that("the slices", || {
             std::thread::sleep(Duration::from_millis(10));
@@ -70,4 +74,16 @@ pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
         shell("kubectl delete resourceslices --all")?;
     }
     shell("kubectl delete node model").map(drop)
+}
+
+/// As the kubelet does, which takes up to a second more to find the socket.
+fn register() -> Result<()> {
+    let socket = Path::new(DIR).join(format!("plugins_registry/{DRA_DRIVER}-reg.sock"));
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let accepted = RegistrationStatus { plugin_registered: true, error: String::new() };
+        RegistrationClient::new(connect(&socket).await?)
+            .notify_registration_status(accepted)
+            .await?;
+        Ok(())
+    })
 }
