@@ -99,6 +99,13 @@ impl Lab {
     /// Waits until the scheduler sees `count` of a resource on a node.
     #[track_caller]
     pub fn wait_allocatable(&self, node: &Node, resource: &str, count: u32) {
+        // The Node may still have an earlier test's count, of a name that this kubelet does not know.
+        if count > 0 {
+            node.until(&format!(
+                "grep -qF {} /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint",
+                quote(&format!(r#""{resource}":["#))
+            ));
+        }
         self.control().until(&format!(
             "kubectl get node {} -o json | jq .status.allocatable | tee /dev/stderr |
              jq -e --arg resource {} '(.[$resource] // \"0\") == \"{count}\"'",
