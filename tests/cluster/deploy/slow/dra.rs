@@ -168,7 +168,8 @@ fn claims_get_what_they_ask_for_and_a_bad_one_fails_alone() {
     assert_all_came_back(&lab, &untouched);
 
     // A VF that the host takes leaves its slice, and no other slice is written.
-    let versions = || lab.kubectl("get resourceslices -o jsonpath='{..resourceVersion}'");
+    let versions =
+        || lab.kubectl("get resourceslices -o jsonpath='{.items[*].metadata.resourceVersion}'");
     let before = versions();
     node.sh("ip link add br0 type bridge; ip link set pf1v0 master br0");
     await_published(&lab, 13);

@@ -18,7 +18,8 @@ use crate::call::{Daemon, await_that, shell};
 const DIR: &str = "/run/work/slices";
 const ADDRESS: &str = "127.0.0.1:9809";
 const ROUNDS: usize = 5;
-const VERSIONS: &str = "kubectl get resourceslices -o jsonpath='{..metadata.resourceVersion}'";
+const VERSIONS: &str =
+    "kubectl get resourceslices -o jsonpath='{.items[*].metadata.resourceVersion}'";
 
 pub(super) fn measure(programs: &Programs, table: &mut Table) -> Result<()> {
     let (tree, mut vfs) = (Tree::new(Path::new(DIR).join("sys")), Vec::new());
