@@ -109,8 +109,11 @@ fn it_names_ciliums_setting_and_does_not_fight() {
     );
     let installer = node.start(&thin(""));
     installer.says(SERVING);
-    fs::rename(node.path(OURS), node.path("conf/00-multus.conf.cilium_bak")).unwrap();
+    let displace = || fs::rename(node.path(OURS), node.path("conf/00-multus.conf.cilium_bak"));
+    displace().unwrap();
     installer.says("cni.exclusive=false");
+    // A pass that was under way may have written once more, and Cilium moves that file too.
+    let _ = displace();
     settle(&node);
     assert_eq!(node.list("conf"), ["00-multus.conf.cilium_bak", "05-cilium.conflist", "multus.d"]);
 
